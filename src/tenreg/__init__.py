@@ -1,0 +1,1 @@
+"""Convex regularized tensor regression."""
