@@ -1,0 +1,33 @@
+"""The interpreter and the variables that each solver's process starts with."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from solvers import SOLVERS
+
+PEERS = Path(__file__).resolve().parent / ".peers"
+
+
+def interpreter(solver: str) -> str:
+    """The solver's Python, after installing its environment if that is missing or outdated."""
+    requirements = SOLVERS[solver].requirements
+    if not requirements:
+        return sys.executable
+    folder = PEERS / solver
+    python, receipt, wanted = folder / "bin/python", folder / "installed", " ".join(requirements)
+    if not receipt.exists() or receipt.read_text() != wanted:
+        print(f"Installing {wanted}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *requirements], check=True)
+        receipt.write_text(wanted)
+    return str(python)
+
+
+def variables(threads: int) -> dict[str, str]:
+    # These two would hold OpenBLAS to kernels for another processor.
+    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    kept = {name: value for name, value in os.environ.items() if name not in unset}
+    pools = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+    return kept | {f"{pool}_NUM_THREADS": str(threads) for pool in pools}

@@ -1,0 +1,68 @@
+"""One benchmark problem, in a form that every solver's environment can read."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise ``|y - <X, T>|^2 / (2 n) + alpha * R(T)`` for each alpha, on centred data."""
+
+    X: np.ndarray
+    y: np.ndarray
+    alphas: np.ndarray
+    penalty: str
+    """One of l1, group, nuclear, overlapped and pairwise."""
+    per: tuple[int, ...] = ()
+    """The axes of T that index the groups, or the matrices of a nuclear norm."""
+    folds: int = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.X.shape[1:] + self.y.shape[1:]
+
+    def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        rows = np.arange(len(self.X))
+        return [(np.delete(rows, test), test) for test in np.array_split(rows, self.folds)]
+
+    def group_major_axes(self) -> list[int]:
+        """The order of covariate axes that makes each group contiguous."""
+        return sorted(range(self.X.ndim - 1), key=lambda axis: axis not in self.per)
+
+    def n_covariate_groups(self) -> int:
+        return prod(size for axis, size in enumerate(self.X.shape[1:]) if axis in self.per)
+
+    def group_major_design(self) -> np.ndarray:
+        axes = [axis + 1 for axis in self.group_major_axes()]
+        return self.X.transpose(0, *axes).reshape(len(self.X), -1)
+
+    def from_group_major(self, coefs: np.ndarray) -> np.ndarray:
+        """Turn a stack of flat solutions for ``group_major_design`` into tensors."""
+        axes = self.group_major_axes() + list(range(self.X.ndim - 1, len(self.shape)))
+        stack = coefs.reshape(-1, *(self.shape[axis] for axis in axes))
+        return stack.transpose(0, *(np.argsort(axes) + 1))
+
+    def miniature(self) -> Problem:
+        """A corner of the problem, to trigger imports and compilation before the clock starts."""
+        X, y = (a[(slice(100), *[slice(4)] * (a.ndim - 1))].copy() for a in (self.X, self.y))
+        return replace(self, X=X, y=y, alphas=self.alphas[::16] / 10)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in ("X", "y", "alphas"):
+            np.save(folder / f"{name}.npy", getattr(self, name))
+        (folder / "problem.json").write_text(json.dumps([self.penalty, self.per, self.folds]))
+
+    @classmethod
+    def load(cls, folder: Path) -> Problem:
+        penalty, per, folds = json.loads((folder / "problem.json").read_text())
+        X, y, alphas = (np.load(folder / f"{name}.npy") for name in ("X", "y", "alphas"))
+        return cls(X, y, alphas, penalty, tuple(per), folds)

@@ -1,0 +1,33 @@
+"""One module per solver, each with ``prepare(problem, tol, mode, threads)``.
+
+``prepare`` lays the data out as the solver likes it and returns two functions. Only the first,
+which solves, is timed. The second turns its answer into the arrays that the referee reads.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from problem import Arrays
+
+Prepared = tuple[Callable[[], Any], Callable[[Any], Arrays]]
+
+
+@dataclass(frozen=True)
+class Solver:
+    label: str
+    requirements: tuple[str, ...]
+    """Installed into an environment of its own; with none, it runs in the present one."""
+    digits: tuple[int, int]
+    """Its ladder of tolerances runs from ``10 ** -digits[0]`` to ``10 ** -digits[1]``."""
+    time_limit: float = 600
+
+
+SOLVERS = {
+    "tenreg": Solver("tenreg", (), (2, 9)),
+    "adelie": Solver("adelie", ("adelie==1.1.52",), (3, 22)),
+    "sklearn": Solver("scikit-learn", ("scikit-learn==1.9.1",), (2, 13)),
+    "spams": Solver("SPAMS", ("spams-bin==2.6.14", "numpy", "scipy"), (2, 9)),
+    "fista": Solver("plain FISTA", (), (2, 9)),
+    "cvxpy": Solver("CVXPY with SCS", ("cvxpy==1.10.0", "scs==3.4.0"), (2, 9), time_limit=120),
+}

@@ -1,0 +1,49 @@
+"""Ours: the whole public call, on the data as a user holds it."""
+
+from typing import Any
+
+import numpy as np
+
+import tenreg as tr
+from problem import Arrays, Problem
+from solvers import Prepared
+
+
+def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
+    X, y, alphas, penalty = problem.X, problem.y, problem.alphas, _penalty(problem)
+    if problem.folds:
+        search = tr.TensorRegressionCV(
+            penalty,
+            alphas=alphas,
+            cv=problem.splits(),
+            ridge=0,
+            debias=False,
+            standardize=False,
+            tol=tol,
+        )
+        return lambda: search.fit(X, y), _search_result
+    if len(alphas) == 1:
+        model = tr.TensorRegression(penalty, alpha=float(alphas[0]), tol=tol)
+        return lambda: model.fit(X, y), lambda fitted: {"coefs": fitted.coef_[None]}
+    return (
+        lambda: tr.regularization_path(X, y, penalty, alphas=alphas, fit_intercept=False, tol=tol),
+        lambda path: {"coefs": path.coefs},
+    )
+
+
+def _penalty(problem: Problem) -> Any:
+    return {
+        "l1": lambda: tr.L1(),
+        "group": lambda: tr.Group(per=problem.per),
+        "nuclear": lambda: tr.Nuclear(rows=0, cols=1),
+        "overlapped": lambda: tr.OverlappedNuclear(),
+        "pairwise": lambda: tr.PairwiseNuclear(),
+    }[problem.penalty]()
+
+
+def _search_result(search: Any) -> Arrays:
+    return {
+        "coefs": search.coef_[None],
+        "best_alpha": np.array(search.alpha_),
+        "errors": search.mse_path_,
+    }
