@@ -1,0 +1,1 @@
+"""How covariates are held and multiplied."""

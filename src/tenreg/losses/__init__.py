@@ -1,0 +1,1 @@
+"""The smooth terms of the objective."""

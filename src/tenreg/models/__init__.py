@@ -1,0 +1,1 @@
+"""Estimators: they validate input, call the layers below and hold the results."""

@@ -1,0 +1,1 @@
+"""Array helpers and small numerical routines that know nothing about regression."""

@@ -1,0 +1,102 @@
+"""Singular values of stacks of matrices."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tenreg.numerics.arrays import (
+    Array,
+    at_least,
+    divide,
+    is_single,
+    like,
+    namespace,
+    sum_squares,
+    to_double,
+    to_numpy,
+)
+
+
+def svd(matrices: Array) -> tuple[Array, Array, Array]:
+    """Return thin decompositions, with LAPACK's slower driver if the default one fails."""
+    try:
+        left, values, right = namespace(matrices).linalg.svd(matrices, full_matrices=False)
+    except np.linalg.LinAlgError:
+        from scipy import linalg
+
+        stack = matrices.reshape(-1, *matrices.shape[-2:])
+        parts = [linalg.svd(one, full_matrices=False, lapack_driver="gesvd") for one in stack]
+        left, values, right = (
+            np.reshape(part, matrices.shape[:-2] + part[0].shape)
+            for part in zip(*parts, strict=True)
+        )
+    return left, values, right
+
+
+def singular_values(matrices: Array) -> Array:
+    """Return the singular values, largest first."""
+    try:
+        return namespace(matrices).linalg.svdvals(matrices)
+    except np.linalg.LinAlgError:
+        return svd(matrices)[1]
+
+
+def numerical_rank(values: np.ndarray, reference: float | None = None) -> np.ndarray:
+    """Count the singular values that stand clear of rounding error."""
+    reference = values.max(initial=0.0) if reference is None else reference
+    return np.sum(values > 1e-11 * reference, axis=-1)
+
+
+def spectral_norms(matrices: Array) -> Array:
+    """Return the largest singular value of each matrix."""
+    xp = namespace(matrices)
+    wide = to_double(matrices if matrices.shape[-2] <= matrices.shape[-1] else matrices.mT)
+    return like(xp.sqrt(at_least(xp.linalg.eigvalsh(wide @ wide.mT)[..., -1], 0.0)), matrices)
+
+
+def rescale_singular_values(
+    matrices: Array, factor: Callable[[Array], Array], *, precise: bool = False
+) -> Array:
+    """Multiply singular values (largest first) by ``factor(values)``, keeping the vectors.
+
+    Unless `precise`, they come from the smaller Gram matrix. That is faster than an SVD, but
+    blurs values far below the largest.
+    """
+    if matrices.shape[-2] > matrices.shape[-1]:
+        return rescale_singular_values(matrices.mT, factor, precise=precise).mT
+    xp, wide = namespace(matrices), to_double(matrices)
+    if precise:
+        vectors, values, _ = svd(wide)
+        factors = factor(values)
+    else:
+        squares, vectors = xp.linalg.eigh(wide @ wide.mT)
+        factors = xp.flip(factor(xp.sqrt(at_least(xp.flip(squares, axis=-1), 0.0))), axis=-1)
+    # Rows of zeros stay exactly zero.
+    vectors = vectors * xp.sign(sum_squares(wide, (wide.ndim - 1,)))
+    return like(((vectors * factors[..., None, :]) @ vectors.mT) @ wide, matrices)
+
+
+def shrink_singular_values(matrices: Array, levels: Array) -> Array:
+    """Soft-threshold the singular values of a stack ``(count, rows, cols)``, one level each."""
+    xp = namespace(matrices)
+    sizes, limits = np.sqrt(to_numpy(sum_squares(matrices, (1, 2))).ravel()), to_numpy(levels)
+    # The Frobenius norm bounds every singular value, so small matrices need no decomposition.
+    alive = sizes > limits
+    if not alive.any():
+        return xp.zeros_like(matrices)
+    if xp is np and not alive.all():
+        shrunk = np.zeros_like(matrices)
+        shrunk[alive] = shrink_singular_values(matrices[alive], levels[alive])
+        return shrunk
+    level = to_double(levels)[:, None]
+    return rescale_singular_values(
+        matrices,
+        lambda values: divide(at_least(values - level, 0.0), values),
+        precise=bool(np.any(sizes > (3e4 if is_single(matrices) else 1e3) * limits)),
+    )
+
+
+def truncate_singular_values(matrices: Array, ranks: np.ndarray) -> Array:
+    """Return the nearest matrices of the given ranks."""
+    keep = np.arange(min(matrices.shape[-2:])) < ranks[..., None]
+    return rescale_singular_values(matrices, lambda values: like(keep, values))

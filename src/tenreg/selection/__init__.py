@@ -1,0 +1,1 @@
+"""Grids, folds, the structure search and debiasing."""

@@ -1,0 +1,1 @@
+"""The algorithms, and the path driver that runs them."""
