@@ -1,0 +1,75 @@
+"""The spectral norm of a large sparse matrix: estimated from below, proved from above."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+# A proof holds the Gram matrix of the shorter side: 0.5 GB at this length.
+MAX_PROVABLE_SIDE = 8000
+# Below this length the exact eigenvalue is cheap enough to skip the Cholesky test.
+MAX_EXACT_SIDE = 500
+GRAM_ROWS_PER_PIECE = 256
+
+
+def dense_norm(matrix: np.ndarray) -> float:
+    """Return the largest singular value, through the smaller Gram matrix."""
+    gram = matrix.T @ matrix if matrix.shape[0] >= matrix.shape[1] else matrix @ matrix.T
+    return float(np.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0.0)))
+
+
+def leading_direction(
+    matrix: sparse.csr_array, known: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the top right singular vector outside the orthonormal columns of ``known``.
+
+    Near a solution the gradient has one singular value at the threshold for each fitted
+    component. Lanczos iteration would crawl through that cluster, so it is projected out.
+    """
+    size = matrix.shape[1]
+    # ARPACK's tolerance turns absolute for tiny eigenvalues, so units are divided out.
+    scaled = matrix / (np.abs(matrix.data).max() or 1.0)
+    transposed = scaled.T
+
+    def shifted_gram(vector: np.ndarray) -> np.ndarray:
+        image = transposed @ (scaled @ (vector - known @ (known.T @ vector)))
+        # The shift moves no eigenvector and keeps a zero matrix from stopping ARPACK.
+        return image - known @ (known.T @ image) + vector
+
+    operator = LinearOperator((size, size), matvec=shifted_gram, dtype=float)
+    start = rng.standard_normal(size)
+    return eigsh(operator, k=1, which="LA", v0=start, ncv=min(size, 30), tol=1e-8)[1]
+
+
+def prove_norm(matrix: sparse.csr_array, guess: float) -> float:
+    """Return an upper bound on the spectral norm: ``guess`` if it holds, or the exact value."""
+    wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T.tocsr()
+    side = wide.shape[0]
+    if side > MAX_EXACT_SIDE and _is_below(wide, guess):
+        return guess
+    top = linalg.eigvalsh(_gram(wide), subset_by_index=[side - 1, side - 1], overwrite_a=True)
+    return float(np.sqrt(max(top[0], 0.0)))
+
+
+def _is_below(wide: sparse.csr_array, bound: float) -> bool:
+    """Test the bound: it holds exactly when ``bound**2 - Gram`` has a Cholesky factor."""
+    margin = _gram(wide)
+    margin *= -1
+    margin[np.diag_indices_from(margin)] += bound**2
+    try:
+        linalg.cholesky(margin, lower=True, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:
+        return False
+    return True
+
+
+def _gram(wide: sparse.csr_array) -> np.ndarray:
+    side = wide.shape[0]
+    tall = wide.T.tocsr()
+    gram = np.empty((side, side))
+    for start in range(0, side, GRAM_ROWS_PER_PIECE):
+        piece = slice(start, start + GRAM_ROWS_PER_PIECE)
+        gram[piece] = (wide[piece] @ tall).toarray()
+    # The transposed view is in Fortran order, which LAPACK overwrites without a copy.
+    return gram.T
