@@ -1,0 +1,263 @@
+"""Main effects and low-rank pair interactions for a long table of category columns."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import combinations
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from tenreg.designs.cells import ObservedCells
+from tenreg.models.long_table import LongTable, encode, level_numbers, read_training_table
+from tenreg.models.pairwise_search import (
+    Fold,
+    alpha_grid,
+    resolve_pair_weights,
+    search_alpha,
+    split_rows,
+)
+from tenreg.solvers.factored_pairs import Outcome, PairSolver, PairwiseEffects
+
+
+class PairwiseRegression(RegressorMixin, BaseEstimator):
+    """Predict a value from category columns by main effects and low-rank pair terms.
+
+    Minimises ``1/(2 sum w) sum w (y - intercept - main effects - pair terms)^2`` plus ``alpha``
+    times the sum of the nuclear norms of the doubly centred pair matrices.
+
+    Parameters
+    ----------
+    alpha : float or "cv"
+        Strength of the penalty, above zero.
+    pair_weights : None, "balanced" or dict
+        A factor on each pair's norm. "balanced" evens out pairs of different sizes. A dict maps
+        pairs of column names to positive numbers: 1 if absent, ``inf`` to leave the pair out.
+    alphas : int or array
+        The number of alphas from ``alpha_max_`` down to ``eps`` times it, or the values to try.
+        Given a number, the search stops once the error has turned up, and goes on past ``eps``
+        while it still falls.
+    eps : float
+        The end of the grid, as a fraction of ``alpha_max_``.
+    cv : int, splitter or iterable of splits
+        An integer shuffles the rows and respects ``groups``.
+    tol : float
+        The relative duality gap to reach.
+    max_iter : int
+        The most steps for one alpha.
+    random_state : int, RandomState or None
+        Seeds the folds and the starting subspaces of large pairs.
+
+    Attributes
+    ----------
+    intercept_ : float
+    main_effects_ : dict of Series
+        By column name, then by label. Each sums to zero.
+    factors_ : dict of [DataFrame, DataFrame]
+        ``left, right = factors_[a, b]`` are indexed by label; the pair term is ``left @ right.T``.
+    singular_values_, ranks_ : dict
+        By pair of column names.
+    alpha_, alpha_max_ : float
+        The alpha used, and the smallest one that gives no pair terms.
+    alphas_, mse_path_ : arrays of shape (n_alphas,) and (n_alphas, n_folds)
+        The search, with ``alpha="cv"`` only.
+    dual_gap_ : float
+        ``(primal - dual) / primal`` of the returned model.
+    converged_ : bool
+        Whether the fit, and every fit of the search, reached ``tol``.
+    certified_ : bool
+        Whether the gap is a proved bound. It is an estimate where both columns of a pair have
+        more than 8,000 levels.
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        alpha: float | str = "cv",
+        *,
+        pair_weights: Mapping[tuple[Hashable, Hashable], float] | str | None = None,
+        alphas: Any = 25,
+        eps: float = 1e-3,
+        cv: Any = 5,
+        tol: float = 1e-4,
+        max_iter: int = 10_000,
+        random_state: Any = 0,
+    ) -> None:
+        self.alpha = alpha
+        self.pair_weights = pair_weights
+        self.alphas = alphas
+        self.eps = eps
+        self.cv = cv
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to a table ``X`` of 2 or more category columns and one value per row.
+
+        Rows that share a label in ``groups`` stay in one fold of the search for alpha.
+        """
+        self._check_settings()
+        table = read_training_table(X, y, sample_weight)
+        solver = self._solver(table)
+        for stale in ("alphas_", "mse_path_", "feature_names_in_"):
+            if hasattr(self, stale):
+                delattr(self, stale)
+        outcomes = []
+        if self.alpha == "cv":
+            outcomes = self._choose_alpha(table, solver.alpha_max, groups)
+        else:
+            self.alpha_ = float(self.alpha)
+        final = solver.solve(self.alpha_, tol=self.tol, max_iter=self.max_iter)
+        self._store(solver.effects(), table)
+        self.alpha_max_ = solver.alpha_max
+        self.dual_gap_, self.certified_ = final.gap, final.certified
+        self.n_iter_ = max(final.n_iter, 1)
+        missed = [outcome.gap for outcome in (*outcomes, final) if not outcome.converged]
+        self.converged_ = not missed
+        if missed:
+            warnings.warn(
+                f"{len(missed)} of {len(outcomes) + 1} fits stopped above tol={self.tol:g}; the "
+                f"largest relative gap is {max(missed):.2g}. Raise max_iter, alpha or tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def alpha_max(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the smallest alpha at which every pair term is zero. Needs no fit."""
+        return self._solver(read_training_table(X, y, sample_weight)).alpha_max
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row. The terms that involve an unseen level are left out."""
+        check_is_fitted(self, "factors_")
+        levels = {name: effect.index for name, effect in self.main_effects_.items()}
+        return self._effects().predict(encode(X, levels))
+
+    def top_k(
+        self,
+        column: Hashable,
+        given: Mapping[Hashable, Any] | None = None,
+        k: int = 10,
+        *,
+        exclude: Iterable[Any] = (),
+        largest: bool = True,
+    ) -> pd.Series:
+        """Return the ``k`` levels of ``column`` with the largest predictions, best first.
+
+        ``given`` maps other columns to one label each; those it omits are averaged over their
+        levels. Labels in ``exclude`` are skipped. ``largest=False`` ranks from the smallest.
+        """
+        check_is_fitted(self, "factors_")
+        check_scalar(k, "k", Integral, min_val=1)
+        names, context = list(self.main_effects_), dict({} if given is None else given)
+        if unknown := [name for name in (column, *context) if name not in names]:
+            raise ValueError(f"The model has no columns {unknown}; it has {names}.")
+        if column in context:
+            raise ValueError(f"{column!r} is the column to rank, so it cannot also be given.")
+        candidates = self.main_effects_[column].index
+        codes = np.full((len(names), len(candidates)), -1)
+        codes[names.index(column)] = np.arange(len(candidates))
+        for name, label in context.items():
+            codes[names.index(name)] = level_numbers([label], self.main_effects_[name].index)
+        scores = pd.Series(self._effects().predict(codes), candidates, name="prediction")
+        scores = scores[~candidates.isin([exclude] if isinstance(exclude, str) else list(exclude))]
+        return scores.sort_values(ascending=not largest, kind="stable").head(k)
+
+    def summary(self) -> str:
+        """Describe the fit and the size of each term, as root mean square over its levels."""
+        check_is_fitted(self, "factors_")
+        sizes = {name: len(effect) for name, effect in self.main_effects_.items()}
+        terms = {
+            str(name): (str(sizes[name]), "", np.sqrt(np.mean(effect**2)))
+            for name, effect in self.main_effects_.items()
+        }
+        for (a, b), values in self.singular_values_.items():
+            size = np.sqrt(values @ values / (sizes[a] * sizes[b]))
+            terms[f"{a} x {b}"] = (f"{sizes[a]} x {sizes[b]}", str(len(values)), size)
+        rows = pd.DataFrame(list(terms.values()), list(terms), ["levels", "rank", "rms"])
+        origin = ", chosen by cross-validation" if hasattr(self, "alphas_") else ""
+        proof = "certified" if self.certified_ else "estimated"
+        lines = [
+            f"PairwiseRegression: alpha {self.alpha_:.4g}{origin}; alpha_max {self.alpha_max_:.4g}",
+            f"{'Converged' if self.converged_ else 'Not converged'} after {self.n_iter_} steps; "
+            f"relative gap {self.dual_gap_:.2g} ({proof})",
+            f"Intercept {self.intercept_:.4g}",
+            rows.to_string(float_format="{:.4g}".format),
+        ]
+        if not any(self.ranks_.values()):
+            lines.append("Every pair term is zero: the model is its main effects alone.")
+        return "\n".join(lines)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def _check_settings(self) -> None:
+        is_positive = isinstance(self.alpha, Real) and 0 < float(self.alpha) < np.inf
+        if not is_positive and not (isinstance(self.alpha, str) and self.alpha == "cv"):
+            raise ValueError(f'alpha must be "cv" or a positive number; got {self.alpha!r}.')
+        if not (isinstance(self.tol, Real) and float(self.tol) >= 0):
+            raise ValueError(f"tol must be a non-negative number; got {self.tol!r}.")
+        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
+        check_scalar(self.eps, "eps", Real, min_val=0, max_val=1, include_boundaries="neither")
+
+    def _rng(self) -> np.random.Generator:
+        # None draws fresh entropy, which leaves NumPy's global state alone.
+        if self.random_state is None:
+            return np.random.default_rng()
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _solver(self, table: LongTable) -> PairSolver:
+        weights = resolve_pair_weights(self.pair_weights, table)
+        return PairSolver(ObservedCells(table.codes, table.y, table.weights), weights, self._rng())
+
+    def _choose_alpha(self, table: LongTable, alpha_max: float, groups: Any) -> list[Outcome]:
+        grid, extension = alpha_grid(self.alphas, self.eps, alpha_max)
+        weights, rng = resolve_pair_weights(self.pair_weights, table), self._rng()
+        splits = split_rows(self.cv, table, groups, rng)
+        search = search_alpha(
+            [Fold(table, train, test, weights, rng) for train, test in splits],
+            grid,
+            extension,
+            stop_early=isinstance(self.alphas, Integral),
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
+        self.alphas_, self.mse_path_ = search.alphas, search.mse_path
+        self.alpha_ = float(search.alphas[search.best])
+        return search.outcomes
+
+    def _store(self, effects: PairwiseEffects, table: LongTable) -> None:
+        names, levels = table.names, table.levels
+        self.n_features_in_ = len(names)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        self.intercept_ = effects.intercept
+        self.main_effects_ = {
+            name: pd.Series(effect, index, name="effect")
+            for name, effect, index in zip(names, effects.main, levels, strict=True)
+        }
+        self.factors_, self.singular_values_, self.ranks_ = {}, {}, {}
+        for (a, b), (left, right) in effects.factors.items():
+            pair = (names[a], names[b])
+            self.factors_[pair] = [pd.DataFrame(left, levels[a]), pd.DataFrame(right, levels[b])]
+            self.singular_values_[pair] = (left**2).sum(axis=0)
+            self.ranks_[pair] = left.shape[1]
+
+    def _effects(self) -> PairwiseEffects:
+        names = list(self.main_effects_)
+        factors = {}
+        for a, b in combinations(range(len(names)), 2):
+            left, right = self.factors_[names[a], names[b]]
+            factors[a, b] = (left.to_numpy(), right.to_numpy())
+        main = [effect.to_numpy() for effect in self.main_effects_.values()]
+        return PairwiseEffects(self.intercept_, main, factors)
