@@ -19,7 +19,7 @@ def alpha_max(problem: Problem) -> float:
 def objectives(problem: Problem, coefs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each alpha's objective, and a lower bound on its minimum."""
     if coefs.shape != (len(problem.alphas), *problem.shape):
-        raise ValueError(f"Expected one {problem.shape} tensor per alpha, got {coefs.shape}.")
+        raise RuntimeError(f"expected one {problem.shape} tensor per alpha, got {coefs.shape}")
     coefs = coefs.astype(np.float64)
     n, covariate_axes = len(problem.X), list(range(1, problem.X.ndim))
     residuals = problem.y - np.moveaxis(
@@ -63,7 +63,7 @@ def _norm(problem: Problem, coef: np.ndarray) -> float:
         parts = [_centre(coef.mean(axis)) for axis in range(3)]
         rebuilt = sum(np.expand_dims(part, axis) for axis, part in enumerate(parts))
         if np.linalg.norm(coef - rebuilt) > 1e-9 * np.linalg.norm(coef):
-            return np.nan
+            raise RuntimeError("the solution is not a sum of doubly centred matrices")
         return sum(np.linalg.norm(part, "nuc") for part in parts)
     return float(_magnitudes(problem, coef).sum())
 
