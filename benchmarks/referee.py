@@ -58,7 +58,7 @@ def _dual_value(y: np.ndarray, residual: np.ndarray, infeasibility: float) -> fl
 
 def _norm(problem: Problem, coef: np.ndarray) -> float:
     if problem.penalty == "overlapped":
-        return sum(np.linalg.norm(m, "nuc") for m in _unfoldings(coef)) / coef.ndim
+        return float(np.mean([np.linalg.norm(m, "nuc") for m in _unfoldings(coef)]))
     if problem.penalty == "pairwise":
         parts = [_centre(coef.mean(axis)) for axis in range(3)]
         rebuilt = sum(np.expand_dims(part, axis) for axis, part in enumerate(parts))

@@ -1,6 +1,7 @@
 """CVXPY with SCS, for the penalties that have no dedicated library."""
 
 from math import prod
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -14,7 +15,7 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
     return lambda: solve(problem, tol), lambda coef: {"coefs": coef[None]}
 
 
-def _minimise(problem: Problem, fitted: cp.Expression, norm: cp.Expression, tol: float) -> None:
+def _minimise(problem: Problem, fitted: Any, norm: Any, tol: float) -> None:
     loss = cp.sum_squares(problem.y - fitted) / (2 * len(problem.y))
     cp.Problem(cp.Minimize(loss + problem.alphas[0] * norm)).solve(
         solver="SCS", eps_abs=tol, eps_rel=tol
@@ -29,7 +30,7 @@ def _overlapped(problem: Problem, tol: float) -> np.ndarray:
         for axis, size in enumerate(shape)
     )
     _minimise(problem, problem.X.reshape(len(problem.X), -1) @ coef, norm / len(shape), tol)
-    return coef.value.reshape(shape)
+    return np.asarray(coef.value).reshape(shape)
 
 
 def _pairwise(problem: Problem, tol: float) -> np.ndarray:
@@ -41,7 +42,8 @@ def _pairwise(problem: Problem, tol: float) -> np.ndarray:
         for marginal, part in zip(sums, parts, strict=True)
     )
     _minimise(problem, fitted, sum(cp.normNuc(part) for part in parts), tol)
-    return np.asarray(sum(np.expand_dims(_centre(p.value), axis) for axis, p in enumerate(parts)))
+    matrices = [_centre(np.asarray(part.value)) for part in parts]
+    return matrices[0][None] + matrices[1][:, None] + matrices[2][:, :, None]
 
 
 def _centre(matrices: np.ndarray) -> np.ndarray:
