@@ -64,7 +64,7 @@ def _norm(problem: Problem, coef: np.ndarray) -> float:
         rebuilt = sum(np.expand_dims(part, axis) for axis, part in enumerate(parts))
         if np.linalg.norm(coef - rebuilt) > 1e-9 * np.linalg.norm(coef):
             raise RuntimeError("the solution is not a sum of doubly centred matrices")
-        return sum(np.linalg.norm(part, "nuc") for part in parts)
+        return sum(float(np.linalg.norm(part, "nuc")) for part in parts)
     return float(_magnitudes(problem, coef).sum())
 
 
