@@ -1,0 +1,26 @@
+"""Norms on coefficient tensors, one a file."""
+
+from tenreg.penalties.base import BlockPenalty, Penalty
+from tenreg.penalties.group import Group
+from tenreg.penalties.hierarchical import Hierarchical
+from tenreg.penalties.l1 import L1
+from tenreg.penalties.nuclear import Nuclear
+from tenreg.penalties.pairwise import PairwiseNuclear
+from tenreg.penalties.structure import Structure
+from tenreg.penalties.sums import Sum
+from tenreg.penalties.tensor_nuclear import TensorNuclear
+from tenreg.penalties.tucker import OverlappedNuclear
+
+__all__ = [
+    "L1",
+    "BlockPenalty",
+    "Group",
+    "Hierarchical",
+    "Nuclear",
+    "OverlappedNuclear",
+    "PairwiseNuclear",
+    "Penalty",
+    "Structure",
+    "Sum",
+    "TensorNuclear",
+]

@@ -1,0 +1,237 @@
+"""What every penalty offers: to users, and to the solvers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tenreg.numerics.arrays import (
+    Array,
+    Axes,
+    divide,
+    is_device_array,
+    largest,
+    like,
+    namespace,
+    total,
+)
+from tenreg.penalties.axes import Names, block_weights, frozen_weights, in_batch, others
+from tenreg.penalties.structure import Structure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Penalty(ABC):
+    """A norm on coefficient tensors, as an immutable value.
+
+    Users call ``penalty(T)``, `prox` and `dual_norm`. Solvers first `resolve` the penalty against
+    a shape, then call `values`, `duals` and `shrink` on batches: arrays whose first axis runs
+    over problems. Results per block keep every axis, with length one inside a block.
+    """
+
+    #: Whether `duals` never understates the dual norm, so that a duality gap is a proof.
+    certified: ClassVar[bool] = True
+    #: Whether the norm is minimised over rank-one terms instead of by proximal steps.
+    atomic: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name == "weights" and not isinstance(value, str | None):
+                object.__setattr__(self, field.name, frozen_weights(value))
+            elif isinstance(value, list | range | np.ndarray):
+                object.__setattr__(self, field.name, tuple(value))
+
+    def __call__(self, T: Any) -> float:
+        """Return the norm of `T`."""
+        batch, penalty = self._as_batch(T)
+        return float(total(penalty.values(batch))[0])
+
+    def prox(self, T: Any, step: float = 1.0) -> Array:
+        """Return the minimiser of ``|A - T|^2 / 2 + step * R(A)``."""
+        if not step >= 0:
+            raise ValueError(f"step must not be negative, but is {step}.")
+        batch, penalty = self._as_batch(T)
+        return penalty.shrink(batch, like(np.full((1,) * batch.ndim, step), batch))[0, ...]
+
+    def dual_norm(self, G: Any) -> float:
+        """Return the largest ``<G, T>`` with ``R(T) <= 1``."""
+        batch, penalty = self._as_batch(G)
+        free = penalty.unpenalized(tuple(batch.shape[1:]))
+        if free is not None and total(like(free, batch) * abs(batch))[0] > 0:
+            return np.inf
+        return float(largest(penalty.duals(batch))[0])
+
+    def _as_batch(self, T: Any) -> tuple[Array, "Penalty"]:
+        names = getattr(T, "dims", None)
+        T = T if is_device_array(T) else np.asarray(T, dtype=float)
+        xp = namespace(T)
+        if not xp.all(xp.isfinite(T)):
+            raise ValueError("A penalty needs a tensor without NaN or infinity.")
+        return T[None, ...], self.resolve(tuple(T.shape), names)
+
+    @abstractmethod
+    def resolve(self, shape: Axes, names: Names = None) -> "Penalty":
+        """Return the penalty with its axes as positions, checked against `shape`."""
+
+    @abstractmethod
+    def values(self, T: Array) -> Array:
+        """Return each block's share of the norm."""
+
+    @abstractmethod
+    def duals(self, G: Array) -> Array:
+        """Return each block's dual norm, leaving out entries that are not penalized."""
+
+    @abstractmethod
+    def shrink(self, T: Array, step: Array) -> Array:
+        """Apply the proximal map. `step` may differ between problems and between blocks."""
+
+    def duals_beyond(self, G: Array, alpha: Array) -> Array:
+        """Bound `duals` from above, tightly only where they come near `alpha`."""
+        return self.duals(G)
+
+    def quick_duals(self, G: Array) -> Array:
+        """Estimate `duals` to a few percent, for grids and simulations."""
+        return self.duals(G)
+
+    def block_axes(self, ndim: int) -> Axes:
+        """Return the axes whose indices name the blocks that the norm sums over."""
+        return ()
+
+    def selection_axes(self, ndim: int) -> Axes:
+        """Return the axes whose indices name the smallest blocks that the norm sets to zero."""
+        return self.block_axes(ndim)
+
+    def within_block(self, T: Array) -> Axes:
+        """Return the axes of the batch `T` that one block spans."""
+        return in_batch(others(self.block_axes(T.ndim - 1), T.ndim - 1))
+
+    def terms(self, ndim: int) -> tuple["Penalty", ...]:
+        """Return norms with cheap proximal maps that add up to this one."""
+        return (self,)
+
+    def unpenalized(self, shape: Axes) -> np.ndarray | None:
+        """Return which entries the norm ignores, or None if there are none."""
+        return None
+
+    def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> "Penalty":
+        """Return the penalty with `change` applied to its arrays of block weights."""
+        return self
+
+    def low_rank(self) -> Any:
+        """Return the `LowRank` family that the norm favours, or None if it favours zeros."""
+        return None
+
+    def subspace(self, shape: Axes) -> Any:
+        """Return the `Subspace` outside which the norm is infinite, or None."""
+        return None
+
+    def structure(self, T: np.ndarray, atoms: np.ndarray | None = None) -> Structure:
+        """Describe one tensor. `atoms` are its rank-one terms, if a solver kept them."""
+        axes = self.selection_axes(T.ndim)
+        return Structure("sparse", axes, np.asarray(np.any(T != 0, axis=others(axes, T.ndim))))
+
+    def __add__(self, other: "Penalty") -> "Penalty":
+        from tenreg.penalties.sums import Sum
+
+        return Sum.of((1.0, self), (1.0, other)) if isinstance(other, Penalty) else NotImplemented
+
+    def __mul__(self, factor: float) -> "Penalty":
+        from tenreg.penalties.sums import Sum
+
+        return Sum.of((float(factor), self)) if isinstance(factor, Real) else NotImplemented
+
+    __rmul__ = __mul__
+    # Makes NumPy scalars defer to __rmul__.
+    __array_ufunc__: ClassVar[None] = None
+
+    def _key(self) -> tuple[Any, ...]:
+        values = (getattr(self, field.name) for field in fields(self))
+        return type(self), *(
+            (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+            for value in values
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Penalty) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        shown = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, np.ndarray):
+                text = value.tolist() if value.size <= 8 else f"<array {value.shape}>"
+                shown.append(f"{field.name}={text}")
+            elif value != field.default:
+                shown.append(f"{field.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BlockPenalty(Penalty):
+    """A weighted sum of one norm over disjoint blocks.
+
+    Subclasses state the norm of one block, without weights: `norms`, `dual_norms`, `threshold`.
+    """
+
+    weights: Any = None
+
+    @abstractmethod
+    def norms(self, T: Array) -> Array:
+        """Return the norm of each block."""
+
+    @abstractmethod
+    def dual_norms(self, G: Array) -> Array:
+        """Return the dual norm of each block."""
+
+    @abstractmethod
+    def threshold(self, T: Array, level: Array) -> Array:
+        """Apply the proximal map of ``level * norm`` to each block."""
+
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether the proximal map only rescales each block."""
+        return False
+
+    def resolved(self, shape: Axes, blocks: Axes, **arguments: Any) -> Self:
+        """Finish `resolve`: set `arguments`, and lay the weights along the axes `blocks`."""
+        return replace(self, weights=block_weights(self.weights, blocks, shape), **arguments)
+
+    def weigh(self, per_block: Array) -> Array:
+        """Multiply by the weights."""
+        return per_block if self.weights is None else per_block * like(self.weights, per_block)
+
+    def unweigh(self, per_block: Array) -> Array:
+        """Divide by the weights, giving zero where they are zero."""
+        if self.weights is None:
+            return per_block
+        return divide(per_block, like(self.weights, per_block))
+
+    def values(self, T: Array) -> Array:
+        return self.weigh(self.norms(T))
+
+    def duals(self, G: Array) -> Array:
+        return self.unweigh(self.dual_norms(G))
+
+    def shrink(self, T: Array, step: Array) -> Array:
+        return self.threshold(T, self.weigh(step))
+
+    def scaled(self, factor: float) -> Self:
+        """Return `factor` times this penalty."""
+        return replace(self, weights=factor * (1.0 if self.weights is None else self.weights))
+
+    def unpenalized(self, shape: Axes) -> np.ndarray | None:
+        if self.weights is None or self.weights.all():
+            return None
+        return np.broadcast_to(self.weights == 0, shape)
+
+    def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        return self if self.weights is None else replace(self, weights=change(self.weights))

@@ -1,0 +1,44 @@
+"""The checks that every penalty must pass, built in or not."""
+
+import numpy as np
+
+from tenreg.numerics.arrays import Axes, largest, per_problem, total
+from tenreg.penalties.base import Penalty
+
+
+def check_penalty(penalty: Penalty, shape: Axes, *, tol: float = 1e-8, seed: int = 0) -> None:
+    """Raise AssertionError unless a penalty's norm, dual norm and proximal map agree.
+
+    The checks run on random tensors of the given shape, to a relative tolerance `tol`.
+    """
+    generator = np.random.default_rng(seed)
+    G, H = generator.standard_normal((2, *shape))
+    # A step of zero projects on the tensors where the norm is finite.
+    A, B = penalty.prox(G, 0.0), penalty.prox(H, 0.0)
+    size, dual = penalty(A), penalty.dual_norm(G)
+
+    def require(holds: bool | np.bool_, claim: str) -> None:
+        if not holds:
+            raise AssertionError(f"{penalty!r} on shape {shape}: {claim}.")
+
+    require(size > 0 and penalty(0 * A) == 0, "a norm is zero at zero and positive elsewhere")
+    require(abs(penalty(-3 * A) - 3 * size) <= 3 * tol * size, "a norm scales with its argument")
+    require(penalty(A + B) <= (1 + tol) * (size + penalty(B)), "the triangle inequality holds")
+    require(np.vdot(G, A) <= (1 + tol) * dual * size, "the dual norm bounds inner products")
+    require(not penalty.prox(G, 1.001 * dual).any(), "a step above the dual norm gives zero")
+    for step in (0.2 * dual, 0.9 * dual):
+        # Together these two conditions characterise the proximal map.
+        shrunk = penalty.prox(G, step)
+        rest = (G - shrunk) / step
+        require(abs(penalty.dual_norm(rest) - 1) <= tol, "the prox removes a dual unit vector")
+        apart = abs(np.vdot(rest, shrunk) - penalty(shrunk))
+        require(apart <= tol * size, "what the prox removes is a subgradient at its result")
+
+    resolved, batch, steps = penalty.resolve(shape), np.stack([G, H]), np.array([0.2, 0.5]) * dual
+    require(resolved.resolve(shape) == resolved, "resolving twice changes nothing")
+    shrunk = resolved.shrink(batch, per_problem(steps, batch))
+    apart = np.abs(shrunk - [penalty.prox(G, steps[0]), penalty.prox(H, steps[1])]).max()
+    require(apart <= tol * np.abs(batch).max(), "a batch shrinks as its tensors do alone")
+    apart = abs(total(resolved.values(np.stack([A, B])))[0] - size)
+    require(apart <= tol * size, "a batch has the norms of its tensors")
+    require(abs(largest(resolved.duals(batch))[0] - dual) <= tol * dual, "so has its dual")

@@ -1,0 +1,99 @@
+"""The nuclear norm of slices or of an unfolding."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+
+from tenreg.numerics.arrays import Array, Axes, merge_axes, namespace, split_axes
+from tenreg.numerics.spectral import (
+    numerical_rank,
+    shrink_singular_values,
+    singular_values,
+    spectral_norms,
+    svd,
+    truncate_singular_values,
+)
+from tenreg.penalties.axes import Names, in_batch, others, positions
+from tenreg.penalties.base import BlockPenalty
+from tenreg.penalties.low_rank import LowRank, ladder_of_spectra
+from tenreg.penalties.structure import Structure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Nuclear(BlockPenalty, LowRank):
+    """The nuclear norm of the `rows` x `cols` matrix, summed over the remaining axes.
+
+    Parameters
+    ----------
+    rows : axis or tuple of axes
+    cols : axis or tuple of axes, optional
+        All other axes by default, which gives one unfolding. ``Nuclear(rows=0, cols=1)`` asks for
+        low-rank slices ``T[:, :, k]``.
+    weights : array, optional
+        One weight per matrix, with the shape of the remaining axes.
+    """
+
+    rows: Any
+    cols: Any = None
+
+    def resolve(self, shape: Axes, names: Names = None) -> Self:
+        ndim = len(shape)
+        rows = positions(self.rows, ndim, names)
+        cols = others(rows, ndim) if self.cols is None else positions(self.cols, ndim, names)
+        if set(rows) & set(cols):
+            raise ValueError(f"{self!r} uses an axis for both rows and columns.")
+        return self.resolved(shape, others(rows + cols, ndim), rows=rows, cols=cols)
+
+    def block_axes(self, ndim: int) -> Axes:
+        return others(self.rows + self.cols, ndim)
+
+    def _groups(self, T: Array) -> tuple[Axes, Axes, Axes]:
+        return (0, *in_batch(self.block_axes(T.ndim - 1))), in_batch(self.rows), in_batch(self.cols)
+
+    def _matrices(self, T: Array) -> Array:
+        return merge_axes(T, self._groups(T))
+
+    def _block_shape(self, T: Array) -> Axes:
+        inside = self.within_block(T)
+        return tuple(1 if axis in inside else size for axis, size in enumerate(T.shape))
+
+    def norms(self, T: Array) -> Array:
+        xp = namespace(T)
+        return xp.reshape(xp.sum(singular_values(self._matrices(T)), axis=1), self._block_shape(T))
+
+    def dual_norms(self, G: Array) -> Array:
+        return namespace(G).reshape(spectral_norms(self._matrices(G)), self._block_shape(G))
+
+    def threshold(self, T: Array, level: Array) -> Array:
+        xp = namespace(T)
+        levels = xp.reshape(xp.broadcast_to(level, self._block_shape(T)), (-1,))
+        shrunk = shrink_singular_values(self._matrices(T), levels)
+        return split_axes(shrunk, self._groups(T), T.shape)
+
+    def structure(self, T: np.ndarray, atoms: np.ndarray | None = None) -> Structure:
+        axes = self.block_axes(T.ndim)
+        left, values, right = svd(self._matrices(T[None]))
+        ranks = numerical_rank(values).reshape([T.shape[axis] for axis in axes])
+        factors = {
+            index: (left[at, :, :rank], values[at, :rank], right[at, :rank].T)
+            for at, (index, rank) in enumerate(np.ndenumerate(ranks))
+            if rank
+        }
+        return Structure("matrix", axes, np.asarray(ranks > 0), ranks, factors)
+
+    def low_rank(self) -> LowRank:
+        return self
+
+    def ladder(self, T: np.ndarray) -> np.ndarray:
+        return ladder_of_spectra(singular_values(self._matrices(T[None])))
+
+    def truncate(self, T: Array, ranks: np.ndarray) -> Array:
+        nearest = truncate_singular_values(self._matrices(T), ranks.ravel())
+        return split_axes(nearest, self._groups(T), T.shape)
+
+    def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
+        sides = [prod(shape[axis] for axis in side) for side in (self.rows, self.cols)]
+        ranks = np.minimum(ranks, min(sides))
+        return np.sum(ranks * (sum(sides) - ranks), axis=1)
