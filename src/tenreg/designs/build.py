@@ -1,0 +1,80 @@
+"""Choosing how to hold the covariates that a user passed."""
+
+from typing import Any
+
+import numpy as np
+
+from tenreg.designs.base import DenseDesign, Design
+from tenreg.designs.streamed import StreamedDesign
+from tenreg.numerics.arrays import inner, is_device_array, like, namespace, to_double, to_numpy
+
+TYPICAL_ROWS = 9
+
+
+def make_design(
+    X: Any, *, memory: float, centred: bool = False, absent: np.ndarray | None = None
+) -> Design:
+    """Wrap samples ``(n, ...)`` without changing them.
+
+    `centred` says that the model has an intercept, so columns may be shifted. The columns
+    `absent` read as zero.
+    """
+    design = _wrapped(X, absent, memory)
+    if not centred:
+        return _in_memory(design, memory)
+    rows = design.rows(np.unique(np.linspace(0, X.shape[0] - 1, TYPICAL_ROWS).astype(int)))
+    rows.sort(axis=0)
+    center = rows[len(rows) // 2]
+    if not np.any(np.abs(center) > 10 * (rows[-1] - rows[0])):
+        design = _in_memory(design, memory)
+        design.center = center
+        return design
+    # Columns far from zero for their spread would lose digits in every product.
+    if is_device_array(X):
+        design = DenseDesign(design.matrix - like(center, design.reference))  # type: ignore[attr-defined]
+    else:
+        design = _streamed(X, absent, memory)
+        design.offset = center
+        design = _in_memory(design, memory)
+    design.offset = center
+    return design
+
+
+def _wrapped(X: Any, absent: np.ndarray | None, memory: float) -> Design:
+    if is_device_array(X):
+        xp = namespace(X)
+        matrix = to_double(xp.reshape(X, (X.shape[0], -1)))
+        if absent is not None:
+            present = like(~np.isin(np.arange(matrix.shape[1]), absent), matrix) > 0
+            matrix = xp.where(present, matrix, like(0.0, matrix))
+        return DenseDesign(matrix)
+    usable = type(X) is np.ndarray and X.dtype == float and absent is None
+    if usable and (X.flags.c_contiguous or (X.ndim == 2 and X.flags.f_contiguous)):
+        return DenseDesign(X.reshape(len(X), -1))
+    return _streamed(X, absent, memory)
+
+
+def _streamed(X: Any, absent: np.ndarray | None, memory: float) -> Design:
+    return StreamedDesign(X, absent, int(min(memory / 128, 1 << 24)))
+
+
+def _in_memory(design: Design, memory: float) -> Design:
+    if isinstance(design, DenseDesign) or design.copy_bytes(design.shape[1], False) > memory / 2:
+        return design
+    return design.columns(None, single=False)
+
+
+def require_finite(design: Design, sample_shape: tuple[int, ...], name: str = "X") -> None:
+    """Raise an error that gives the position of the first NaN or infinity."""
+    for span, block in design.tall_blocks():
+        with np.errstate(all="ignore"):
+            if np.isfinite(inner(block[None, ...], block[None, ...])[0]):
+                continue
+        block = to_numpy(block)
+        bad = np.argwhere(~np.isfinite(block))
+        if not len(bad):
+            raise ValueError(f"{name} holds values too large to square; rescale it.")
+        row, column = bad[0]
+        position = span.start + row, *np.unravel_index(column, sample_shape)
+        kind = "NaN" if np.isnan(block[row, column]) else "infinity"
+        raise ValueError(f"{name} contains {kind} at position {tuple(map(int, position))}.")

@@ -1,0 +1,149 @@
+"""The logistic loss, for two classes or more."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import rel_entr
+
+from tenreg.losses.base import Loss, LossBatch, by_response, pick_like
+from tenreg.losses.squared import PRICE_PER_PARAMETER, SquaredLoss
+from tenreg.numerics.arrays import (
+    Array,
+    at_least,
+    inner,
+    is_single,
+    largest,
+    like,
+    namespace,
+    per_problem,
+    to_numpy,
+    total,
+)
+
+
+def normalizer(logits: Array) -> Array:
+    """Return the log of the sum of the odds. A single column is the second of two classes."""
+    xp = namespace(logits)
+    if logits.shape[-1] == 1:
+        return at_least(logits, 0.0) + xp.log1p(xp.exp(-abs(logits)))
+    top = xp.max(logits, axis=-1, keepdims=True)
+    return top + xp.log(xp.sum(xp.exp(logits - top), axis=-1, keepdims=True))
+
+
+def probabilities(logits: Array) -> Array:
+    """Return the probability of each column's class."""
+    xp = namespace(logits)
+    if logits.shape[-1] == 1:
+        return 0.5 + 0.5 * xp.tanh(logits / 2)
+    return xp.exp(logits - normalizer(logits))
+
+
+def _row_losses(logits: Array, targets: Array) -> Array:
+    return normalizer(logits) - namespace(logits).sum(logits * targets, axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class LogisticLoss(Loss):
+    """Cross-entropy. Targets are one indicator column for two classes, else one per class."""
+
+    curvature_bound = 0.25
+    is_quadratic = False
+
+    @cached_property
+    def free_basis(self) -> tuple[np.ndarray, np.ndarray]:
+        """Well-conditioned free columns for each fold, and the map to their coefficients."""
+        solve = SquaredLoss(self.targets, self.folds, self.free).free_basis[1]
+        return self.free @ solve, solve
+
+    def batch(self, folds: np.ndarray, reference: Array) -> "LogisticBatch":
+        return LogisticBatch(self, folds, reference)
+
+    def errors(self, predictions: np.ndarray) -> np.ndarray:
+        return _row_losses(predictions, self.targets)[..., 0]
+
+    def penalized_fit(
+        self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray
+    ) -> np.ndarray:
+        rows = count / self.targets.shape[1]
+        return 2 * value + PRICE_PER_PARAMETER * freedom / rows
+
+
+class LogisticBatch(LossBatch):
+    """Cross-entropy for several problems. The image is the prediction itself."""
+
+    per_problem = ("weights", "basis", "solve", "free", "fitted")
+
+    def __init__(self, loss: LogisticLoss, folds: np.ndarray, reference: Array) -> None:
+        self.targets = like(loss.targets, reference)
+        self.weights, self.basis, self.solve = (
+            pick_like(array, folds, reference) for array in (loss.weights, *loss.free_basis)
+        )
+        # The free terms of the last call start the next one, which then needs a step or two.
+        shape = len(folds), self.basis.shape[3], self.targets.shape[1]
+        self.free = like(np.zeros(shape), reference)
+        self.fitted = like(np.zeros((1, 1, 1)), reference)
+
+    def image(self, prediction: Array) -> Array:
+        return prediction
+
+    def _logits(self, image: Array) -> Array:
+        return image + by_response(self.basis, self.free) if self.free.shape[1] else image
+
+    def residual(self, image: Array) -> Array:
+        enough = 1e-6 if is_single(image) else 1e-14
+        for _ in range(100):
+            self.fitted = probabilities(self._logits(image))
+            residual = self.weights * (self.targets - self.fitted)
+            if not self.free.shape[1]:
+                break
+            pull = by_response(self.basis.mT, residual)
+            if largest(abs(pull)).max() <= enough:
+                break
+            self._newton_step(pull, enough)
+        return residual
+
+    def _newton_step(self, pull: Array, damping: float) -> None:
+        xp, (problems, terms, classes) = namespace(pull), pull.shape
+        columns = self.fitted.mT[..., None] * self.basis
+        own = columns.mT @ (self.weights[:, None, ...] * self.basis)
+        across = xp.reshape(columns.mT, (problems, classes * terms, -1))
+        same_class = like(np.eye(classes)[:, None, :, None], pull)
+        hessian = xp.reshape(own[:, :, :, None, :] * same_class, (problems, classes * terms, -1))
+        hessian = hessian - across @ (self.weights * across.mT)
+        hessian = hessian + like(damping * np.eye(classes * terms), pull)
+        step = xp.linalg.solve(hessian, xp.reshape(pull.mT, (problems, -1, 1)))
+        step = xp.reshape(step, (problems, classes, terms)).mT
+        if classes > 1 and self.basis.shape[1] == 1:
+            step = step - xp.mean(step, axis=2, keepdims=True)
+        # Curvature changes by at most e**reach along the step, so this length surely descends.
+        reach = (2 if classes > 1 else 1) * largest(abs(by_response(self.basis, step))) + 1e-300
+        self.free = self.free + per_problem(np.log1p(reach) / reach, step) * step
+
+    def curvature(self, change: Array) -> np.ndarray:
+        xp = namespace(change)
+        if change.shape[2] == 1:
+            variance, bound = self.fitted * (1 - self.fitted), 0.25
+        else:
+            change = change - xp.sum(self.fitted * change, axis=2, keepdims=True)
+            variance, bound = self.fitted, 1.0
+        growth = xp.exp(xp.minimum(abs(change), like(30.0, change)))
+        bend = xp.minimum((variance + 1e-9) * growth, like(bound, change))
+        return inner(self.weights * bend * change, change)
+
+    def value(self, image: Array) -> np.ndarray:
+        return total(self.weights * _row_losses(self._logits(image), self.targets))
+
+    def slack(self, image: Array, scale: np.ndarray) -> np.ndarray:
+        logits, targets = to_numpy(self._logits(image)).astype(float), to_numpy(self.targets)
+        if logits.shape[2] == 1:
+            logits = np.concatenate([np.zeros_like(logits), logits], axis=2)
+            targets = np.hstack([1 - targets, targets])
+        # The divergence of the dual point's class probabilities from the fitted ones.
+        logs, scale = logits - normalizer(logits), scale[:, None, None]
+        dual = scale * np.exp(logs) + (1 - scale) * targets
+        return total(to_numpy(self.weights) * (rel_entr(dual, 1.0) - dual * logs))
+
+    def free_terms(self, prediction: Array) -> Array:
+        self.residual(prediction)
+        return by_response(self.solve, self.free)

@@ -1,0 +1,66 @@
+"""Fitting an atomic norm: descend on rank-one atoms, and add more while the gradient asks."""
+
+import numpy as np
+
+from tenreg.numerics.arrays import like, to_numpy
+from tenreg.numerics.atomic_descent import AtomicProblem
+from tenreg.numerics.rank_one import compose, normalized, stack_atoms
+from tenreg.solvers.iterate import Iterates
+from tenreg.solvers.regularizer import NormTerm
+from tenreg.solvers.smooth import Smooth
+
+STEPS_PER_ROUND = 150
+
+
+def atomic_problem(
+    smooth: Smooth, shape: tuple[int, ...], alphas: np.ndarray, curvature: float
+) -> AtomicProblem:
+    """Describe a batch in the terms that atomic descent needs."""
+
+    def evaluate(tensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        value, correlation = smooth.evaluate(tensors.reshape(len(tensors), smooth.width, -1))
+        return value, correlation.reshape(tensors.shape)
+
+    return AtomicProblem(evaluate, shape, alphas, curvature)
+
+
+def grow_atoms(
+    smooth: Smooth,
+    norm: NormTerm,
+    iterates: Iterates,
+    tol: float,
+    steps: int,
+    curvature: float,
+    seed: int,
+) -> np.ndarray:
+    """Solve a batch in place, keeping each problem's atoms as its state; return the gaps."""
+    shape, generator = norm.layout.shape, np.random.default_rng(seed)
+    none = np.zeros((0, sum(shape)))
+    atoms = stack_atoms([none if state is None else state for state in iterates.state])
+    active, gaps, used = np.arange(len(atoms)), np.ones(len(atoms)), 0
+    size = norm.empty
+    while True:
+        problem = atomic_problem(smooth, shape, norm.alphas, curvature)
+        # The gap is of first order in the error, the objective of second.
+        accuracy = size * np.maximum(0.03 * np.minimum(gaps[active], 0.1), tol) ** 2 * 0.01
+        atoms, count = problem.descend(atoms, accuracy, min(STEPS_PER_ROUND, steps - used))
+        atoms, used = problem.pruned(atoms), used + max(count, 1)
+        flat = compose(atoms, shape).reshape(len(atoms), smooth.width, -1)
+        coef = like(flat, smooth.reference)
+        image = smooth.image(coef)
+        correlation = smooth.correlation(coef, image)
+        dual, grown = problem.grown(atoms, to_numpy(correlation).reshape(-1, *shape), generator)
+        weight = normalized(atoms, shape)[0].sum(axis=1)
+        gaps[active] = norm.certify(smooth, coef, image, correlation, weight, dual)
+        size = smooth.value(coef, image) + norm.alphas * weight
+        leaving = (gaps[active] <= tol) | (used >= steps)
+        out, stay = np.flatnonzero(leaving), np.flatnonzero(~leaving)
+        states = [rows[rows.any(axis=1)] for rows in atoms[out]]
+        counts = np.full(len(out), used)
+        iterates.put(
+            active[out], Iterates(flat[out], iterates.curvature[active[out]], counts, states)
+        )
+        if not len(stay):
+            return gaps
+        smooth, norm = smooth.take(stay), norm.take(stay)
+        active, atoms, size = active[stay], grown[stay], size[stay]

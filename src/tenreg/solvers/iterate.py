@@ -1,0 +1,102 @@
+"""The loop that runs an algorithm on a batch until each problem's gap is small enough."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenreg.numerics.arrays import Array, is_single, take, to_numpy
+from tenreg.solvers.regularizer import Regularizer
+from tenreg.solvers.smooth import Smooth
+
+
+@dataclass
+class Iterates:
+    """Where a batch of problems stands. Solvers update it in place.
+
+    `curvature` is the inverse step length, carried from one solve to the next.
+    """
+
+    coef: np.ndarray
+    curvature: np.ndarray
+    n_iter: np.ndarray
+    state: list[Any]
+
+    def take(self, keep: np.ndarray) -> "Iterates":
+        """Return a copy of some of the problems."""
+        states = [self.state[at] for at in keep]
+        return Iterates(self.coef[keep], self.curvature[keep], self.n_iter[keep], states)
+
+    def put(self, where: np.ndarray, other: "Iterates") -> None:
+        """Undo `take`."""
+        self.coef[where], self.curvature[where] = other.coef, other.curvature
+        self.n_iter[where] = other.n_iter
+        for at, state in zip(where, other.state, strict=True):
+            self.state[at] = state
+
+
+class Method(ABC):
+    """An algorithm part of the way through a batch.
+
+    Attributes
+    ----------
+    point, lengths
+        The arguments of the proximal step that gave the current coefficients.
+    """
+
+    #: The attributes, on the device and on the host, whose first axis runs over problems.
+    per_problem: tuple[str, ...]
+    smooth: Smooth
+    regularizer: Regularizer
+    point: Array
+    lengths: np.ndarray
+    curvature: np.ndarray
+
+    @abstractmethod
+    def step(self) -> None:
+        """Take one step on every problem."""
+
+    @abstractmethod
+    def gaps(self) -> np.ndarray:
+        """Return the gaps of the current coefficients."""
+
+    def keep(self, stay: np.ndarray) -> None:
+        """Drop all other problems."""
+        self.smooth, self.regularizer = self.smooth.take(stay), self.regularizer.take(stay)
+        for name in self.per_problem:
+            setattr(self, name, take(getattr(self, name), stay))
+
+
+def iterate(method: Method, iterates: Iterates, tol: np.ndarray, steps: int) -> np.ndarray:
+    """Take up to `steps` steps; return which problems reached `tol`.
+
+    A problem leaves the batch when it does, or when float32 rounding stops its gap from falling.
+    """
+    active, solved = np.arange(len(tol)), np.zeros(len(tol), dtype=bool)
+    best, best_at = np.full(len(tol), np.inf), np.zeros(len(tol))
+    patience, next_check = 60 if is_single(method.smooth.reference) else np.inf, 1
+    for count in range(1, steps + 1):
+        method.step()
+        if count < min(next_check, steps):
+            continue
+        excess = method.gaps() / tol[active]
+        better = excess < 0.8 * best[active]
+        best[active[better]], best_at[active[better]] = excess[better], count
+        leaving = (excess <= 1) | (count > 2 * best_at[active] + patience) | (count == steps)
+        out, stay = np.flatnonzero(leaving), np.flatnonzero(~leaving)
+        if len(out):
+            finished, where = method.regularizer.take(out), active[out]
+            coef = to_numpy(finished.final_step(take(method.point, out), method.lengths[out]))
+            states = finished.states() or [None] * len(out)
+            n_iter = iterates.n_iter[where] + count
+            iterates.put(where, Iterates(coef, method.curvature[out], n_iter, states))
+            solved[where] = excess[out] <= 1
+            if not len(stay):
+                break
+            method.keep(stay)
+            active = active[stay]
+        # Gaps seldom fall by more than a third per step, so nothing finishes sooner than this.
+        soonest = 2.5 * np.log(excess[stay].min())
+        next_check = count + int(min(max(3, count / 8, soonest), 50))
+    return solved

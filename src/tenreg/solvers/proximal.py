@@ -1,0 +1,69 @@
+"""Accelerated proximal gradient descent on many problems at once.
+
+This is FISTA (Beck and Teboulle 2009) with restarts (O'Donoghue and Candes 2015) and step
+lengths that follow the curvature each problem meets.
+"""
+
+import numpy as np
+
+from tenreg.numerics.arrays import inner, like, namespace, per_problem
+from tenreg.solvers.iterate import Iterates, Method
+from tenreg.solvers.regularizer import Regularizer
+from tenreg.solvers.smooth import Smooth
+
+STEP_GROWTH = 1.05
+# Momentum tolerates steps somewhat longer than the inverse curvature; longer ones are retaken.
+OVERSHOOT = 2.0
+
+
+class Proximal(Method):
+    """Gradient steps on the smooth part, each followed by the penalty's proximal map."""
+
+    per_problem = ("coef", "image", "last", "last_image", "curvature", "age")
+
+    def __init__(self, smooth: Smooth, regularizer: Regularizer, start: Iterates) -> None:
+        self.smooth, self.regularizer = smooth, regularizer
+        self.coef = like(start.coef, smooth.reference)
+        self.image = smooth.image(self.coef)
+        xp = namespace(self.coef)
+        self.last, self.last_image = xp.zeros_like(self.coef), xp.zeros_like(self.image)
+        self.metric = None if regularizer.metric is None else like(regularizer.metric, self.coef)
+        self.curvature, self.age = start.curvature.copy(), np.zeros(len(start.coef))
+
+    def step(self) -> None:
+        momentum = per_problem(self.age / (self.age + 3), self.coef)
+        self.last *= momentum
+        self.last_image *= momentum
+        ahead = self.coef + self.last
+        pull = self.smooth.correlation(ahead, self.image + self.last_image)
+        if self.metric is not None:
+            pull /= self.metric
+        while True:
+            self.lengths = 1 / self.curvature
+            self.point = pull * per_problem(self.lengths, pull)
+            self.point += ahead
+            moved = self.regularizer.step(self.point, self.lengths)
+            # The image of the move, unlike that of the point, keeps its digits in float32.
+            move = moved - self.coef
+            move_image = self.smooth.image(move)
+            correction = move - self.last
+            weighted = correction if self.metric is None else correction * self.metric
+            size = inner(weighted, correction)
+            met = self.smooth.curvature(correction, move_image - self.last_image)
+            met /= np.where(size > 0, size, np.inf)
+            too_long = met > OVERSHOOT * self.curvature
+            if not too_long.any():
+                break
+            self.curvature = np.where(
+                too_long, np.minimum(met, 30 * self.curvature), self.curvature
+            )
+        self.curvature = np.where(
+            met > 0, np.maximum(self.curvature / STEP_GROWTH, met), self.curvature
+        )
+        self.age = np.where(inner(weighted, move) < 0, 0, self.age + 1)
+        self.coef, self.last, self.last_image = moved, move, move_image
+        self.image += move_image
+
+    def gaps(self) -> np.ndarray:
+        correlation = self.smooth.correlation(self.coef, self.image)
+        return self.regularizer.gaps(self.smooth, self.coef, self.image, correlation)

@@ -1,0 +1,256 @@
+"""The penalty of a batch of problems, acting on the solver's flat coefficients."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tenreg.numerics.arrays import (
+    Array,
+    Axes,
+    inner,
+    largest,
+    like,
+    namespace,
+    per_problem,
+    take,
+    to_double,
+    to_numpy,
+    total,
+)
+from tenreg.penalties.base import Penalty
+from tenreg.penalties.overlap import settle, split_bound, sweep
+from tenreg.solvers.certificate import relative_gap
+from tenreg.solvers.smooth import Smooth
+
+SWEEPS_PER_STEP = 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How ``(problems, columns, responses)`` arrays map to batches of tensors.
+
+    In memory the tensor's axes come in the given `order`. The last `n_responses` are responses.
+    """
+
+    shape: Axes
+    order: Axes
+    n_responses: int
+
+    @classmethod
+    def natural(cls, covariates: Axes, responses: Axes) -> "Layout":
+        """Return the layout of the design's own column order."""
+        shape = covariates + responses
+        return cls(shape, tuple(range(len(shape))), len(responses))
+
+    def __post_init__(self) -> None:
+        stored = tuple(self.shape[axis] for axis in self.order)
+        columns = int(np.prod(stored[: len(stored) - self.n_responses]))
+        to_memory = (0, *(axis + 1 for axis in self.order))
+        to_tensor = tuple(to_memory.index(axis) for axis in range(len(to_memory)))
+        object.__setattr__(self, "_plan", (stored, columns, to_memory, to_tensor))
+
+    def tensor(self, flat: Array) -> Array:
+        """View flat coefficients as tensors."""
+        xp, (stored, _, _, to_tensor) = namespace(flat), self._plan  # type: ignore[attr-defined]
+        return xp.permute_dims(xp.reshape(flat, (-1, *stored)), to_tensor)
+
+    def flat(self, tensor: Array) -> Array:
+        """Undo `tensor`."""
+        xp, (_, columns, to_memory, _) = namespace(tensor), self._plan  # type: ignore[attr-defined]
+        return xp.reshape(xp.permute_dims(tensor, to_memory), (tensor.shape[0], columns, -1))
+
+
+class Regularizer(ABC):
+    """The non-smooth part of several problems.
+
+    Attributes
+    ----------
+    metric : (1, columns, 1) array or None
+        The relative curvature of each column. Steps are shorter where it is high.
+    """
+
+    metric: Array = None
+
+    @abstractmethod
+    def step(self, point: Array, lengths: np.ndarray) -> Array:
+        """Apply the proximal map, with one step length per problem."""
+
+    def final_step(self, point: Array, lengths: np.ndarray) -> Array:
+        """Repeat the last step in float64, which makes zeros and ranks exact."""
+        return self.step(to_double(point), lengths)
+
+    @abstractmethod
+    def gaps(self, smooth: Smooth, coef: Array, image: Array, correlation: Array) -> np.ndarray:
+        """Return how far each problem is from solved."""
+
+    @abstractmethod
+    def take(self, keep: np.ndarray) -> Self:
+        """Return the regularizer of some of the problems."""
+
+    def states(self) -> list[Any] | None:
+        """Return, per problem, what a later solve should start from besides the coefficients."""
+        return None
+
+
+class Strengths(Regularizer):
+    """A regularizer with one alpha, and one objective of the empty model, per problem."""
+
+    def __init__(self, alphas: np.ndarray, empty: np.ndarray) -> None:
+        self.alphas, self.empty = alphas, empty
+
+    def take(self, keep: np.ndarray) -> Self:
+        kept = copy(self)
+        kept.alphas, kept.empty = self.alphas[keep], self.empty[keep]
+        return kept
+
+
+class RidgeOnly(Strengths):
+    """``alpha / 2 * |T|^2`` in place of a norm, so that ridge values form a path too.
+
+    Without any ridge there is no certificate, and `guess` stands in for the least curvature.
+    """
+
+    def __init__(
+        self,
+        alphas: np.ndarray,
+        empty: np.ndarray,
+        guess: float,
+        metric: Array,
+        confine: Callable[[Array], Array],
+    ) -> None:
+        super().__init__(alphas, empty)
+        self.guess, self.metric, self.confine = guess, metric, confine
+
+    def step(self, point: Array, lengths: np.ndarray) -> Array:
+        metric = like(1.0 if self.metric is None else self.metric, point)
+        return self.confine(point) / (1 + per_problem(lengths * self.alphas, point) / metric)
+
+    def gaps(self, smooth: Smooth, coef: Array, image: Array, correlation: Array) -> np.ndarray:
+        pull = self.confine(correlation) - per_problem(self.alphas, coef) * coef
+        floor = self.alphas + smooth.floor
+        value = smooth.value(coef, image) + self.alphas * inner(coef, coef) / 2
+        return relative_gap(
+            smooth=value,
+            slack=lambda scale: value,
+            penalty=0.0,
+            alignment=0.0,
+            dual_norm=1.0,
+            alpha=0.0,
+            empty=self.empty,
+            other_gap=inner(pull, pull) / (2 * np.where(floor > 0, floor, self.guess)),
+        )
+
+
+class NormTerm(Strengths):
+    """``alpha * R(T)`` for a norm with a proximal map.
+
+    `block_metric` is `metric` as a tensor that is constant within blocks. If `needs_ridge`, the
+    norm ignores entries that only the ridge holds.
+    """
+
+    def __init__(
+        self,
+        penalty: Penalty,
+        layout: Layout,
+        alphas: np.ndarray,
+        empty: np.ndarray,
+        needs_ridge: bool = False,
+        metric: tuple[Array, Array] = (None, None),
+    ) -> None:
+        super().__init__(alphas, empty)
+        self.penalty, self.layout, self.needs_ridge = penalty, layout, needs_ridge
+        self.metric, self.block_metric = metric
+
+    def step(self, point: Array, lengths: np.ndarray) -> Array:
+        tensor = self.layout.tensor(point)
+        levels = per_problem(lengths * self.alphas, tensor)
+        if self.block_metric is not None:
+            levels = levels / like(self.block_metric, levels)
+        return self.layout.flat(self.penalty.shrink(tensor, levels))
+
+    def _dual_bound(self, correlation: Array) -> np.ndarray:
+        alphas = per_problem(self.alphas, correlation)
+        return largest(self.penalty.duals_beyond(correlation, alphas))
+
+    def _beyond_ball(self, tensor: Array) -> Array:
+        """Return what is left of `tensor` after taking away a point of the dual ball."""
+        return self.penalty.shrink(tensor, per_problem(self.alphas, tensor))
+
+    def gaps(self, smooth: Smooth, coef: Array, image: Array, correlation: Array) -> np.ndarray:
+        norm = total(self.penalty.values(self.layout.tensor(coef)))
+        dual = np.inf if self.needs_ridge else self._dual_bound(self.layout.tensor(correlation))
+        return self.certify(smooth, coef, image, correlation, norm, dual)
+
+    def certify(
+        self, smooth: Smooth, coef: Array, image: Array, correlation: Array, norm: Any, dual: Any
+    ) -> np.ndarray:
+        """Return the gaps, given the norm of `coef` and the dual norm of `correlation`."""
+        alignment, ridge, unscaled = inner(correlation, coef), smooth.floor, np.inf
+        if ridge > 0 and not self.penalty.atomic:
+            # A ridge makes the conjugate of the penalty finite, so the residual needs no scaling.
+            beyond = self._beyond_ball(self.layout.tensor(correlation + ridge * coef))
+            excess = (inner(beyond, beyond) / ridge - ridge * inner(coef, coef)) / 2
+            unscaled = self.alphas * norm - alignment + excess
+        return relative_gap(
+            smooth=smooth.value(coef, image),
+            slack=lambda scale: smooth.slack(coef, image, scale),
+            penalty=norm,
+            alignment=alignment,
+            dual_norm=dual,
+            alpha=self.alphas,
+            empty=self.empty,
+            other_gap=unscaled,
+        )
+
+
+class OverlapTerm(NormTerm):
+    """A sum of overlapping norms.
+
+    Each step improves the terms' subgradients a little, starting from the last step's, so the
+    proximal map becomes exact as the fit converges. They also split the gradient for the proof.
+    """
+
+    def start_from(self, states: list[Any], reference: Array) -> Self:
+        """Set the subgradients from earlier `states`, which may be None."""
+        self.terms = self.penalty.terms(len(self.layout.shape))
+        fresh = np.zeros((len(self.terms), *self.layout.shape))
+        stacked = np.stack([fresh if state is None else state for state in states], axis=1)
+        self.subgradients = [like(part, reference) for part in stacked]
+        return self
+
+    def _shares(self, levels: Array) -> list[Array]:
+        return [like(subgradient, levels) * levels for subgradient in self.subgradients]
+
+    def step(self, point: Array, lengths: np.ndarray) -> Array:
+        tensor = self.layout.tensor(point)
+        levels = per_problem(lengths * self.alphas, tensor)
+        shares = self._shares(levels)
+        for _ in range(SWEEPS_PER_STEP):
+            result = sweep(self.terms, tensor, levels, shares)
+        self.subgradients = [share / levels for share in shares]
+        return self.layout.flat(result)
+
+    def final_step(self, point: Array, lengths: np.ndarray) -> Array:
+        tensor = self.layout.tensor(to_double(point))
+        levels = per_problem(lengths * self.alphas, tensor)
+        return self.layout.flat(settle(self.terms, tensor, levels, self._shares(levels)))
+
+    def _dual_bound(self, correlation: Array) -> np.ndarray:
+        shares = self._shares(per_problem(self.alphas, correlation))
+        return split_bound(self.terms, correlation, shares)
+
+    def _beyond_ball(self, tensor: Array) -> Array:
+        levels = per_problem(self.alphas, tensor)
+        return sweep(self.terms, tensor, levels, self._shares(levels))
+
+    def take(self, keep: np.ndarray) -> Self:
+        kept = super().take(keep)
+        kept.subgradients = [take(subgradient, keep) for subgradient in self.subgradients]
+        return kept
+
+    def states(self) -> list[Any]:
+        return list(np.stack([to_numpy(part) for part in self.subgradients], axis=1))

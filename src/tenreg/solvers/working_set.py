@@ -1,0 +1,340 @@
+"""The columns that a solve works on: gathered once, and multiplied the cheaper way."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tenreg.designs.base import Design
+from tenreg.losses.base import pick_like
+from tenreg.losses.squared import SquaredLoss
+from tenreg.numerics.arrays import Array, like, merge_axes, namespace, split_axes, to_numpy
+from tenreg.penalties.axes import others
+from tenreg.penalties.base import Penalty
+from tenreg.solvers.problem import Problem
+from tenreg.solvers.regularizer import Layout
+from tenreg.solvers.smooth import GramSmooth, RowSmooth, Smooth
+
+# A product with fewer right-hand sides than this waits on memory and takes no less time.
+NARROWEST_PRODUCT = 12
+# Below this many entries, choosing columns costs more than it saves.
+SMALL_DESIGN = 60_000
+
+
+class Columns:
+    """A copy of part of the design, with its folds' Gram matrices once they pay off."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self.grams = design, None
+        self._spreads = np.zeros(0)
+
+    def extend(self, more: Design) -> None:
+        """Append columns."""
+        self.design = self.design.joined(more)
+
+    def wants_grams(self, problem: Problem, sides: int, steps: float) -> bool:
+        """Say whether Gram matrices are cheaper for so many steps with so many right-hand sides."""
+        (rows, width), folds = self.design.shape, problem.n_folds
+        size = (
+            2
+            * folds
+            * width**2
+            * namespace(self.design.reference).finfo(self.design.reference.dtype).bits
+            / 8
+        )
+        if not problem.loss.is_plain or size > problem.memory / 2:
+            return False
+        by_rows = (
+            2 * self.design.product_cost() * max(sides, NARROWEST_PRODUCT) + 100 * rows * sides
+        )
+        by_grams = folds * width**2 * max(sides / folds, NARROWEST_PRODUCT)
+        known = 0 if self.grams is None else self.grams.shape[1]
+        return steps * (by_rows + 1e6 - by_grams) > 0.4 * (rows + 200 * folds) * (
+            width**2 - known**2
+        )
+
+    def updated_grams(self, loss: Any) -> Array:
+        """Return the Gram matrices with the free terms projected out, adding new columns."""
+        assert isinstance(loss, SquaredLoss)
+        # Threads share this object, so the matrices are read once and replaced whole.
+        xp, grams = namespace(self.design.reference), self.grams
+        known = 0 if grams is None else grams.shape[1]
+        if known < self.design.shape[1]:
+            new = self.design.grams(loss.folds, known)
+            if loss.free.shape[2]:
+                along = self.design.adjoint(like(loss.roots * loss.free_basis[0][:, 0], new))
+                for fold in range(new.shape[0]):
+                    new[fold, ...] -= along[fold, known:, :] @ along[fold, ...].T
+            if grams is not None:
+                new = xp.concat([xp.concat([grams, new[..., :known].mT], axis=2), new], axis=1)
+            self.grams = new
+        return self.grams
+
+    def spreads(self, loss: Any) -> np.ndarray:
+        """Return roughly each column's variance, from a sample of the rows."""
+        if len(self._spreads) < self.design.shape[1]:
+            rows = np.flatnonzero(loss.folds.weights)
+            rows = rows[:: max(1, len(rows) // 200)]
+            sample, weights = self.design.rows(rows), loss.folds.weights[rows]
+            weights = weights / weights.sum()
+            if loss.free.shape[2]:
+                sample -= sample[0].copy()
+                sample -= weights @ sample
+            self._spreads = weights @ sample**2
+        return self._spreads
+
+
+class WorkingSet:
+    """All the columns. Subclasses work on fewer.
+
+    Attributes
+    ----------
+    penalty, layout
+        The penalty as it acts on the coefficients of the working columns.
+    """
+
+    is_complete = True
+    #: Whether more blocks asked to join than were let in.
+    is_short = False
+
+    def __init__(self, problem: Problem, penalty: Any, single: bool) -> None:
+        self.problem, self.penalty, self.single = problem, penalty, single
+        self.layout = Layout.natural(problem.covariates, problem.responses)
+        self.multiplier, self.quadratic = problem.multiplier, problem.quadratic
+
+    def _columns(self) -> Columns:
+        design, cache = self.problem.design, self.problem.cache
+        if self.single not in cache:
+            fits = design.copy_bytes(design.shape[1], self.single) <= self.problem.memory / 2
+            cache[self.single] = Columns(
+                design.columns(None, True) if self.single and fits else design
+            )
+        return cache[self.single]
+
+    @property
+    def design(self) -> Design:
+        """The working columns."""
+        return self._columns().design
+
+    @property
+    def width(self) -> int:
+        """The number of working columns."""
+        return self.design.shape[1]
+
+    @property
+    def reference(self) -> Array:
+        """An array with the library, device and precision of the iterations."""
+        return self.design.reference
+
+    def use_float64(self) -> None:
+        """Iterate in float64 from now on."""
+        self.single = False
+
+    def predict(self, coef: np.ndarray, smooth: RowSmooth) -> Array:
+        """Return ``smooth.predict`` of coefficients that are zero outside the working set."""
+        return smooth.predict(like(coef, smooth.reference))
+
+    def predictions(self, coef: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """`predict` for problems in `folds`, on the host."""
+        return to_numpy(self.predict(coef, self.problem.smooth(folds)))
+
+    def reduce(self, coef: np.ndarray) -> np.ndarray:
+        """Return the part of ``(problems, columns, responses)`` arrays in the working set."""
+        return coef
+
+    def expand(self, coef: np.ndarray) -> np.ndarray:
+        """Undo `reduce`, with zeros elsewhere."""
+        return coef
+
+    def admit(self, scores: np.ndarray, used: np.ndarray | None = None) -> "WorkingSet":
+        """Return the working set grown by the blocks in `used` and the best by `scores`."""
+        return self
+
+    def smooth(self, folds: np.ndarray, steps: float) -> Smooth:
+        """Return the smooth part of problems in `folds`, for about `steps` steps from now on."""
+        problem, columns = self.problem, self._columns()
+        if not columns.wants_grams(problem, len(folds) * prod(problem.responses), steps):
+            return RowSmooth(columns.design, problem.loss, folds, self.multiplier, self.quadratic)
+        grams, (empty, cross) = columns.updated_grams(problem.loss), problem.empty
+        cross = pick_like(self.reduce(cross), folds, grams)
+        return GramSmooth(grams, cross, empty[folds], folds, self.multiplier, self.quadratic)
+
+    def curvatures(self) -> np.ndarray:
+        """Return roughly the diagonal of the Hessian, one entry per column, all positive."""
+        loss = self.problem.loss
+        diagonal = loss.curvature_bound * self._columns().spreads(loss)
+        if self.multiplier is not None:
+            diagonal = diagonal * np.mean(self.multiplier[..., 0] ** 2, axis=0)
+        typical = np.median(diagonal[diagonal > 0]) if diagonal.any() else 1.0
+        rough = 2 * sum(strength for _, strength in self.quadratic.roughness)
+        return np.where(diagonal > 0, diagonal, typical) + self.quadratic.ridge.mean(axis=1) + rough
+
+    def metric(self, axes: tuple[int, ...]) -> tuple[Any, Any]:
+        """Return relative curvatures, flat and as a tensor that varies along `axes` only.
+
+        Columns in different units would otherwise all move at the pace of the largest.
+        """
+        shape, responses = self.layout.shape, self.layout.n_responses
+        layout = replace(self.layout, shape=shape[: len(shape) - responses] + (1,) * responses)
+        diagonal = layout.tensor(self.curvatures()[None, :, None])
+        inside = tuple(axis + 1 for axis in others(axes, len(shape)))
+        blocks = diagonal.mean(axis=inside, keepdims=True)
+        if blocks.max() < 4 * blocks.min():
+            return None, None
+        blocks = blocks / blocks.mean()
+        return layout.flat(np.broadcast_to(blocks, diagonal.shape)), blocks
+
+
+class BlockSet(WorkingSet):
+    """The columns of some of the penalty's blocks. It only grows, so each is gathered once."""
+
+    is_complete = False
+
+    def __init__(self, problem: Problem, penalty: Penalty, single: bool) -> None:
+        super().__init__(problem, penalty, single)
+        self.whole_penalty, self.axes = penalty, separable_covariates(problem, penalty)
+        count = len(problem.covariates)
+        numbers = np.arange(problem.design.shape[1]).reshape(problem.covariates)
+        self.members = merge_axes(numbers, (self.axes, others(self.axes, count)))
+        self.blocks, self.index = np.zeros(0, dtype=int), np.zeros(0, dtype=int)
+        self.gathered: Columns | None = None
+        # The same columns in float64, so that checks need not read the others for predictions.
+        self.pieces: list[Design] = []
+
+    def _columns(self) -> Columns:
+        assert self.gathered is not None
+        return self.gathered
+
+    def use_float64(self) -> None:
+        self.single, self.gathered = False, None
+        for piece in self.pieces:
+            self._gather(piece)
+
+    def _gather(self, piece: Design) -> None:
+        piece = piece.columns(None, True) if self.single else piece
+        if self.gathered is None:
+            self.gathered = Columns(piece)
+        else:
+            self.gathered.extend(piece)
+
+    def predict(self, coef: np.ndarray, smooth: RowSmooth) -> Array:
+        scaled, center = like(self.reduce(coef), smooth.reference), self.problem.design.center
+        if self.multiplier is not None:
+            scaled = scaled * pick_like(self.multiplier, smooth.folds, scaled)
+        prediction, first = (
+            0.0 if center is None else like(center[None, self.index], scaled) @ scaled,
+            0,
+        )
+        for piece in self.pieces:
+            prediction = prediction + piece.forward(scaled[:, first : first + piece.shape[1], :])
+            first += piece.shape[1]
+        return prediction
+
+    def reduce(self, coef: np.ndarray) -> np.ndarray:
+        return coef.take(self.index, axis=1)
+
+    def expand(self, coef: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(coef), self.members.size, coef.shape[2]))
+        whole[:, self.index] = coef
+        return whole
+
+    def by_block(self, tensors: np.ndarray) -> np.ndarray:
+        """Return the largest entry of a batch of tensors in each block of columns."""
+        kept = tuple(axis + 1 for axis in self.axes)
+        return tensors.max(axis=others(kept, tensors.ndim)).ravel()
+
+    def admit(self, scores: np.ndarray, used: np.ndarray | None = None) -> WorkingSet:
+        count, size = self.members.shape
+        scores = scores.copy()
+        scores[self.blocks] = 0
+        # Far from the solution most blocks look promising, so at most double the set.
+        room = max(len(self.blocks), -(-192 // size))
+        new = np.flatnonzero(scores > 0)
+        self.is_short = len(new) > room
+        new = new[np.argsort(-scores[new])[:room]]
+        if used is not None:
+            used[self.blocks] = False
+            new = np.union1d(new, np.flatnonzero(used))
+        if not len(new) and not len(self.blocks):
+            new = np.zeros(1, dtype=int)
+        design = self.problem.design
+        fits = design.copy_bytes(design.shape[1], self.single) <= self.problem.memory / 2
+        crowded = (
+            2 * design.copy_bytes((len(self.blocks) + len(new)) * size, False) > self.problem.memory
+        )
+        if crowded or (fits and len(self.blocks) + len(new) > 0.7 * count):
+            return WorkingSet(self.problem, self.whole_penalty, self.single)
+        if len(new):
+            self._append(np.sort(new))
+        return self
+
+    def _append(self, new: np.ndarray) -> None:
+        problem, first = self.problem, self.axes[0]
+        self.pieces.append(problem.design.columns(self.members[new].ravel(), single=False))
+        self._gather(self.pieces[-1])
+        self.blocks = np.concatenate([self.blocks, new])
+        self.index = self.members[self.blocks].ravel()
+        # The chosen blocks line up along the first of their axes; the others shrink to length 1.
+        groups = (self.axes, others(self.axes, len(problem.shape)))
+
+        def lined_up(shape: tuple[int, ...]) -> tuple[int, ...]:
+            kept = [1 if axis in self.axes else size for axis, size in enumerate(shape)]
+            return (*kept[:first], len(self.blocks), *kept[first + 1 :])
+
+        def chosen(weights: np.ndarray) -> np.ndarray:
+            return split_axes(
+                merge_axes(weights, groups)[self.blocks], groups, lined_up(weights.shape)
+            )
+
+        self.penalty = self.whole_penalty.map_weights(chosen)
+        self.layout = Layout(lined_up(problem.shape), sum(groups, ()), len(problem.responses))
+        self.quadratic = problem.quadratic.columns(self.index)
+        if problem.multiplier is not None:
+            self.multiplier = self.reduce(problem.multiplier)
+
+
+class SubspaceSet(WorkingSet):
+    """The coordinates of the subspace to which a penalty confines the coefficients."""
+
+    def __init__(self, problem: Problem, norm: Any, single: bool) -> None:
+        super().__init__(problem, norm, single)
+        self.space, self.multiplier = norm.space, None
+        width = self.reduce(problem.zeros()[:1]).shape[1]
+        self.layout = Layout.natural((width,), ())
+        if problem.multiplier is not None:
+            self.multiplier = np.repeat(problem.multiplier[:, :1], width, axis=1)
+
+    def _columns(self) -> Columns:
+        key, cache = (self.space, self.single), self.problem.cache
+        if key not in cache:
+            reduced = self.problem.design.mapped(
+                self.space.reduce, self.layout.shape[0], self.single
+            )
+            cache[key] = Columns(reduced)
+        return cache[key]
+
+    def reduce(self, coef: np.ndarray) -> np.ndarray:
+        return to_numpy(self.space.reduce(coef))[..., None]
+
+    def expand(self, coef: np.ndarray) -> np.ndarray:
+        return self.space.expand(coef[..., 0]).reshape(len(coef), -1, 1)
+
+
+def separable_covariates(problem: Problem, penalty: Penalty) -> tuple[int, ...]:
+    """Return the covariate axes along which the penalty's blocks are independent."""
+    return tuple(a for a in penalty.block_axes(len(problem.shape)) if a < len(problem.covariates))
+
+
+def working_set(problem: Problem, penalty: Penalty | None, single: bool) -> WorkingSet:
+    """Return the smallest kind of working set that suits the problem."""
+    if penalty is None:
+        return WorkingSet(problem, penalty, single)
+    norm, multiplier = penalty.subspace(problem.shape), problem.multiplier
+    uniform = multiplier is None or np.all(multiplier == multiplier[:, :1])
+    if norm and uniform and prod(problem.responses) == 1 and problem.quadratic.is_scalar:
+        return SubspaceSet(problem, norm, single)
+    large = prod(problem.design.shape) * prod(problem.responses) > SMALL_DESIGN
+    if large and separable_covariates(problem, penalty) and not problem.quadratic.roughness:
+        return BlockSet(problem, penalty, single)
+    return WorkingSet(problem, penalty, single)
