@@ -1,1 +1,72 @@
-"""Convex regularized tensor regression."""
+"""Convex regularized tensor regression, with a proof of optimality for every fit."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tenreg import datasets
+    from tenreg.models import metrics
+    from tenreg.models.classification import TensorClassifier, TensorClassifierCV
+    from tenreg.models.pairwise import PairwiseRegression
+    from tenreg.models.paths import alpha_max, regularization_path
+    from tenreg.models.regression import TensorRegression, TensorRegressionCV
+    from tenreg.models.stability import stability_selection
+    from tenreg.penalties import (
+        L1,
+        Group,
+        Hierarchical,
+        Nuclear,
+        OverlappedNuclear,
+        PairwiseNuclear,
+        Penalty,
+        TensorNuclear,
+    )
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `tenreg --help` does not wait for scikit-learn.
+_HOMES = {
+    "penalties": (
+        "L1 Group Hierarchical Nuclear OverlappedNuclear PairwiseNuclear Penalty TensorNuclear"
+    ),
+    "models.regression": "TensorRegression TensorRegressionCV",
+    "models.classification": "TensorClassifier TensorClassifierCV",
+    "models.pairwise": "PairwiseRegression",
+    "models.paths": "alpha_max regularization_path",
+    "models.stability": "stability_selection",
+}
+_MODULES = {"datasets": "datasets", "metrics": "models.metrics"}
+
+__all__ = [
+    "L1",
+    "Group",
+    "Hierarchical",
+    "Nuclear",
+    "OverlappedNuclear",
+    "PairwiseNuclear",
+    "PairwiseRegression",
+    "Penalty",
+    "TensorClassifier",
+    "TensorClassifierCV",
+    "TensorNuclear",
+    "TensorRegression",
+    "TensorRegressionCV",
+    "alpha_max",
+    "datasets",
+    "metrics",
+    "regularization_path",
+    "stability_selection",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"tenreg.{_MODULES[name]}")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"tenreg.{home}"), name)
+    raise AttributeError(f"module 'tenreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

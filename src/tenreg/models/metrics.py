@@ -1,0 +1,61 @@
+"""Scores for responses of any shape, in which NaN marks a missing one.
+
+scikit-learn's own reject responses with more than one axis, and its searches then rank
+candidates by NaN. Pass `r2_scorer` or `neg_mse_scorer` as ``scoring`` instead.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tenreg.models.data import checked_weights, numeric_responses
+from tenreg.models.labels import align, same_samples, unlabel
+from tenreg.numerics.arrays import is_device_array, to_numpy
+
+
+def _columns(
+    y_true: Any, y_pred: Any, sample_weight: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return truth, prediction and weights, one column per response that has observations."""
+    pairs = unlabel(same_samples(y_pred, y_true, "y"), "response"), unlabel(y_pred, "response")
+    truth, predicted = (
+        numeric_responses(to_numpy(y) if is_device_array(y) else y) for y, _ in pairs
+    )
+    if pairs[0][1] and pairs[1][1] and pairs[1][1].coords != (None,) * len(pairs[1][1].dims):
+        truth = align(truth, pairs[0][1], pairs[1][1], "y")
+    if truth.shape != predicted.shape and not truth.size == predicted.size == len(truth):
+        raise ValueError(f"y has shape {truth.shape}, but the predictions have {predicted.shape}.")
+    truth, predicted = truth.reshape(len(truth), -1), predicted.reshape(len(truth), -1)
+    weights = checked_weights(sample_weight, len(truth))[:, None] * ~np.isnan(truth)
+    seen = weights.any(axis=0)
+    if not seen.any():
+        raise ValueError("y is NaN everywhere, so there is nothing to score.")
+    return np.nan_to_num(truth[:, seen]), predicted[:, seen], weights[:, seen]
+
+
+def mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """Return the mean squared error over all observed entries."""
+    truth, predicted, weights = _columns(y_true, y_pred, sample_weight)
+    return float(np.average((truth - predicted) ** 2, weights=weights))
+
+
+def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """Return the mean of the responses' R². A constant response scores 1 if matched, else 0."""
+    truth, predicted, weights = _columns(y_true, y_pred, sample_weight)
+    missed = np.sum(weights * (truth - predicted) ** 2, axis=0)
+    spread = np.sum(weights * (truth - np.average(truth, axis=0, weights=weights)) ** 2, axis=0)
+    rounding = 1e-28 * np.sum(weights * truth**2, axis=0)
+    varies = spread > rounding
+    return float(
+        np.where(varies, 1 - missed / np.where(varies, spread, 1), missed <= rounding).mean()
+    )
+
+
+def r2_scorer(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """Score a model by `r2_score`."""
+    return r2_score(y, model.predict(X), sample_weight=sample_weight)
+
+
+def neg_mse_scorer(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """Score a model by minus `mean_squared_error`."""
+    return -mean_squared_error(y, model.predict(X), sample_weight=sample_weight)

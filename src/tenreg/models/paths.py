@@ -1,0 +1,123 @@
+"""The whole regularization path, and where it begins."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenreg.models.base import checked_settings, warn_if_unconverged
+from tenreg.models.data import prepare
+from tenreg.penalties import Penalty
+from tenreg.progress import Progress
+from tenreg.selection.grids import geometric, given_alphas, is_count
+from tenreg.selection.study import Choice
+from tenreg.solvers.path import alpha_tops, follow_path
+from tenreg.solvers.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Fits along descending `alphas`. Each array has one entry per alpha on its first axis."""
+
+    alphas: np.ndarray
+    coefs: np.ndarray
+    intercepts: np.ndarray
+    dual_gaps: np.ndarray
+    n_iters: np.ndarray
+    penalty: Penalty
+
+
+def _posed(
+    X: Any, y: Any, penalty: Any, ridge: Any, owner: str, **options: Any
+) -> tuple[Problem, Penalty]:
+    problem, resolved = prepare(X, y, owner=owner, **options).study.pose(Choice(penalty, ridge))
+    if resolved is None:
+        raise ValueError(f"{owner} needs a penalty; without one, alpha has no effect.")
+    return problem, resolved
+
+
+def alpha_max(
+    X: Any,
+    y: Any,
+    penalty: Penalty,
+    *,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    classify: bool = False,
+) -> float:
+    """Return the smallest alpha at which every penalized coefficient is zero.
+
+    With `classify`, y holds classes and the loss is logistic.
+    """
+    posed = _posed(
+        X,
+        y,
+        penalty,
+        0.0,
+        "alpha_max",
+        fit_intercept=fit_intercept,
+        sample_weight=sample_weight,
+        classify=classify,
+    )
+    return float(alpha_tops(*posed)[0])
+
+
+def regularization_path(
+    X: Any,
+    y: Any,
+    penalty: Penalty,
+    *,
+    alphas: Any = 50,
+    eps: float = 1e-3,
+    ridge: Any = 0.0,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    tol: float = 1e-4,
+    max_iter: int = 10_000,
+    classify: bool = False,
+    verbose: bool | None = None,
+    **options: Any,
+) -> Path:
+    """Fit at many alphas, which is much faster than one at a time.
+
+    Parameters
+    ----------
+    alphas : int or array, default 50
+        The values, or how many to space geometrically from `alpha_max` to `eps` times that.
+    eps : float, default 0.001
+    classify : bool, default False
+        Treat y as classes, with the logistic loss.
+    **options
+        `mask`, `sample_shape`, `max_memory` or `device`.
+
+    The other parameters are those of `TensorRegression`.
+    """
+    settings = checked_settings(tol, max_iter)
+    options |= {
+        "fit_intercept": fit_intercept,
+        "sample_weight": sample_weight,
+        "classify": classify,
+    }
+    problem, resolved = _posed(X, y, penalty, ridge, "regularization_path", **options)
+    if is_count(alphas):
+        grid = geometric(float(alpha_tops(problem, resolved)[0]), alphas, eps)
+    else:
+        grid = given_alphas(alphas)
+    count = len(grid)
+    path = Path(
+        grid,
+        np.zeros((count, *problem.shape)),
+        np.zeros((count, *problem.responses)),
+        np.zeros(count),
+        np.zeros(count, dtype=int),
+        resolved,
+    )
+    with Progress(verbose) as progress:
+        progress.stage("Following the path", count)
+        for at, solution in enumerate(follow_path(problem, resolved, grid, settings)):
+            (path.coefs[at],), (free,) = problem.in_data_units(solution)
+            path.intercepts[at] = free[0].reshape(problem.responses) if fit_intercept else 0.0
+            path.dual_gaps[at], path.n_iters[at] = solution.gap[0], solution.n_iter[0]
+            progress.advance()
+    warn_if_unconverged(float(path.dual_gaps.max()), settings)
+    return path

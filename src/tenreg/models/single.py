@@ -1,0 +1,63 @@
+"""Fitting at one setting."""
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from tenreg.models.base import TensorModel, warn_if_unconverged
+from tenreg.penalties import L1
+from tenreg.selection.pivotal import pivotal_alpha
+from tenreg.selection.search import debias_fraction
+from tenreg.selection.study import Choice
+
+
+def is_pivotal(alpha: Any) -> bool:
+    """Say whether `alpha` is "pivotal"; otherwise it must be a number."""
+    if isinstance(alpha, str) and alpha == "pivotal":
+        return True
+    if not isinstance(alpha, Real) or not 0 <= float(alpha) < np.inf:
+        raise ValueError(f"alpha must be a finite number >= 0 or 'pivotal'; got {alpha!r}.")
+    return False
+
+
+@dataclass(eq=False, repr=False)
+class SingleFit(TensorModel):
+    """A tensor model whose settings the user gives."""
+
+    penalty: Any = L1()  # noqa: RUF009 - penalties are immutable
+    _: KW_ONLY
+    alpha: Any = "pivotal"
+    ridge: Any = 0.0
+    debias: Any = False
+    standardize: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array of shape (n, ...)
+        y : array of shape (n, ...)
+            In regression, NaN marks a missing response.
+        sample_weight : array of shape (n,), optional
+        confounders : array or DataFrame with n rows, optional
+            Fitted without penalty. Text and categorical columns are coded as indicators.
+        """
+        pivotal, fraction = is_pivotal(self.alpha), debias_fraction(self.debias)
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise ValueError(f"standardize must be True or False; got {self.standardize!r}.")
+        data, settings = self._prepare(X, y, sample_weight, confounders)
+        scaled = bool(self.standardize) or self.scale_per is not None
+        choice = Choice(self.penalty, self.ridge, scaled, self.smooth)
+        problem, penalty = data.study.pose(choice)
+        alpha, start = 0.0 if pivotal else float(self.alpha), None
+        self.__dict__.pop("sigma_", None)
+        if pivotal and penalty is not None:
+            alpha, sigma, start = pivotal_alpha(problem, penalty, settings)
+            if not self._classifies:
+                self.sigma_ = sigma
+        self._fit_at(data, (problem, penalty), choice, alpha, fraction, settings, start)
+        self.converged_ = warn_if_unconverged(self.dual_gap_, settings)
+        return self

@@ -1,0 +1,135 @@
+"""How often each block is selected when the model is refitted on half the samples."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tenreg.models.base import checked_settings, warn_if_unconverged
+from tenreg.models.data import prepare
+from tenreg.models.labels import Labels
+from tenreg.models.single import is_pivotal
+from tenreg.penalties import L1, Penalty
+from tenreg.penalties.axes import in_batch, others
+from tenreg.progress import Progress
+from tenreg.selection.pivotal import pivotal_alpha
+from tenreg.selection.study import Choice
+from tenreg.solvers.path import ARRAYS_PER_PROBLEM, solve
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """The result of `stability_selection`.
+
+    Attributes
+    ----------
+    frequencies : ndarray
+        The share of subsamples that selected each block, over the coefficients' `axes`.
+    labels : Labels
+        The names and labels of those axes.
+    """
+
+    frequencies: np.ndarray
+    axes: tuple[int, ...]
+    alpha: float
+    labels: Labels
+
+    def selected(self, threshold: float = 0.8) -> list[Any]:
+        """Return the labels of the blocks selected at least this often, most often first."""
+        order = np.argsort(-self.frequencies, axis=None, kind="stable")
+        order = order[: np.count_nonzero(self.frequencies >= threshold)]
+        indices = zip(*np.unravel_index(order, self.frequencies.shape), strict=True)
+        blocks = [tuple(self.labels.label(*pair) for pair in enumerate(index)) for index in indices]
+        return [block[0] for block in blocks] if len(self.axes) == 1 else blocks
+
+    def labelled(self) -> Any:
+        """Return the frequencies as an xarray DataArray."""
+        return self.labels.to_xarray(self.frequencies)
+
+
+def stability_selection(
+    X: Any,
+    y: Any,
+    penalty: Penalty = L1(),  # noqa: B008 - penalties are immutable
+    *,
+    alpha: Any = "pivotal",
+    n_subsamples: int = 100,
+    groups: Any = None,
+    classify: bool | None = None,
+    ridge: Any = 0.0,
+    standardize: bool = False,
+    smooth: Any = None,
+    tol: float = 1e-4,
+    max_iter: int = 10_000,
+    verbose: bool | None = None,
+    random_state: Any = 0,
+    **options: Any,
+) -> Stability:
+    """Fit on many random halves of the samples, as one batch (Meinshausen and Bühlmann 2010).
+
+    Parameters
+    ----------
+    penalty : Penalty, default L1()
+        One that selects blocks: entries, fibers or slices.
+    alpha : float or "pivotal", default "pivotal"
+        "pivotal" takes the value for all the samples.
+    groups : array, optional
+        Samples with the same label enter or leave a half together.
+    classify : bool, optional
+        Treat y as classes, and keep their shares in each half. By default, if y is not numeric.
+    **options
+        `sample_weight`, `confounders`, `fit_intercept`, `mask`, `scale_per` and the like.
+
+    The other parameters are those of `TensorRegression`.
+    """
+    settings = checked_settings(tol, max_iter, random_state)
+    if n_subsamples < 1:
+        raise ValueError(f"n_subsamples must be at least 1; got {n_subsamples}.")
+    classify = np.asarray(y).dtype.kind in "OUSb" if classify is None else classify
+    data = prepare(X, y, owner="stability_selection", classify=classify, **options)
+    study = data.study
+    choice = Choice(penalty, ridge, standardize or study.scale_per is not None, smooth)
+    problem, resolved = study.pose(choice)
+    axes = resolved.selection_axes(len(study.shape)) if resolved else ()
+    if resolved is None or not axes:
+        raise ValueError(
+            f"{penalty!r} selects no entries, fibers or slices, so there is nothing to count."
+        )
+    alpha = pivotal_alpha(problem, resolved, settings)[0] if is_pivotal(alpha) else float(alpha)
+    halves = _halves(study.loss.folds.weights > 0, groups, data.codes, n_subsamples, settings.seed)
+    each = 8 * ARRAYS_PER_PROBLEM * sum(study.design.shape) * prod(study.responses)
+    batches = np.array_split(
+        halves, min(n_subsamples, int(np.ceil(2 * each * n_subsamples / study.memory)))
+    )
+    counts, gap = np.zeros([study.shape[axis] for axis in axes]), 0.0
+    with Progress(verbose) as progress:
+        progress.stage("Fitting subsamples", len(batches))
+        for membership in batches:
+            solution = solve(*study.with_folds(membership).pose(choice), alpha, settings)
+            chosen = solution.coef.reshape(-1, *study.shape) != 0
+            counts += chosen.any(axis=in_batch(others(axes, len(study.shape)))).sum(axis=0)
+            gap = max(gap, float(solution.gap.max()))
+            progress.advance()
+    warn_if_unconverged(gap, settings)
+    labels = data.labels or Labels.numbered("axis", len(study.shape))
+    return Stability(counts / n_subsamples, axes, alpha, labels.subset(axes))
+
+
+def _halves(
+    usable: np.ndarray, groups: Any, codes: np.ndarray | None, count: int, seed: int
+) -> np.ndarray:
+    """Return which samples each subsample holds."""
+    if groups is not None and np.shape(groups) != usable.shape:
+        raise ValueError(f"groups must have shape {usable.shape}, not {np.shape(groups)}.")
+    rows, generator = np.flatnonzero(usable), np.random.default_rng(seed)
+    _, first, unit = np.unique(rows if groups is None else np.asarray(groups)[rows], True, True)
+    strata = np.zeros(len(first)) if codes is None else codes[rows[first]]
+    chosen = np.zeros((count, len(first)))
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata == stratum)
+        half = np.arange(len(members)) < len(members) / 2
+        chosen[:, members] = generator.permuted(np.tile(half, (count, 1)), axis=1)
+    halves = np.zeros((count, len(usable)))
+    halves[:, rows] = chosen[:, unit]
+    return halves

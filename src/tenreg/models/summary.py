@@ -1,0 +1,147 @@
+"""A fitted model in plain words."""
+
+from typing import Any
+
+import numpy as np
+
+from tenreg.models.labels import Labels
+from tenreg.penalties import Structure
+from tenreg.penalties.axes import others
+
+LISTED = 8
+
+
+def describe(model: Any) -> str:
+    """Return the summary of a fitted tensor regressor or classifier."""
+    coef = model.coef_
+    labels = model.labels_ or Labels.numbered("axis ", coef.ndim)
+    axes = " x ".join(
+        f"{size} {dim}" if model.labels_ else str(size)
+        for size, dim in zip(coef.shape, labels.dims, strict=True)
+    )
+    lines = [f"{type(model).__name__} with coefficients of shape {axes}.", _settings(model)]
+    if model.structure_.is_empty:
+        baseline = "the class frequencies" if hasattr(model, "classes_") else "the mean"
+        baseline = "from the confounders alone" if model.confounder_names_ else baseline
+        lines.append(
+            f"The model is empty: no signal stood out, "
+            f"and it predicts {baseline if model.fit_intercept else 'zero'}."
+        )
+    else:
+        lines += _found(model.structure_, coef, labels)
+    if model.confounder_names_:
+        lines.append(f"Adjusted for {', '.join(model.confounder_names_)}.")
+    if hasattr(model, "cv_results_"):
+        lines += _comparison(model)
+    lines.append(_proof(model))
+    return "\n".join(lines)
+
+
+def penalty_name(penalty: Any) -> str:
+    """Return how summaries and plots call a penalty."""
+    return "plain ridge" if penalty is None else repr(penalty)
+
+
+def _settings(model: Any) -> str:
+    params = getattr(model, "best_params_", vars(model))
+    notes = [] if model.penalty_ is None else [f"alpha {model.alpha_:.3g}"]
+    if hasattr(model, "sigma_"):
+        notes.append(f"set from an estimated noise level of {model.sigma_:.3g}")
+    if np.any(params["ridge"]):
+        notes.append(f"ridge {np.mean(params['ridge']):.3g}")
+    if params["standardize"] or model.scale_per is not None:
+        notes.append("standardized")
+    if params.get("smooth"):
+        notes.append(f"smoothed along {', '.join(map(str, params['smooth']))}")
+    if model.debias_:
+        notes.append("debiased" if model.debias_ == 1 else f"{model.debias_:.0%} debiased")
+    return f"Penalty: {', '.join([penalty_name(model.penalty_), *notes])}."
+
+
+def _found(structure: Structure, coef: np.ndarray, labels: Labels) -> list[str]:
+    if structure.kind == "dense":
+        return ["Every coefficient takes part; no sparse or low-rank structure is imposed."]
+    if structure.kind == "sparse" or structure.support.size > 1:
+        return [_blocks(structure, coef, labels)]
+    assert structure.ranks is not None
+    if structure.kind == "pairwise":
+        pairs = zip(structure.factors, structure.ranks, strict=True)
+        ranks = (f"{labels.dims[a]} x {labels.dims[b]} of rank {rank}" for (a, b), rank in pairs)
+        return [f"Found pairwise interactions: {', '.join(ranks)}."]
+    rank = tuple(structure.ranks.tolist()) if structure.kind == "tucker" else structure.ranks.item()
+    name = {"tucker": "Tucker rank", "cp": "CP rank", "matrix": "rank"}[structure.kind]
+    lines = [f"Found a pattern of {name} {rank}. It is strongest at:"]
+    for axis in np.flatnonzero(np.array(coef.shape) > 1).tolist():
+        sizes = np.sum(coef**2, axis=others((axis,), coef.ndim))
+        top = (
+            f"{labels.label(axis, at)} ({sizes[at] / sizes.sum():.0%})"
+            for at in np.argsort(-sizes)[:3]
+        )
+        lines.append(f"  {labels.dims[axis]}: {', '.join(top)}")
+    return lines
+
+
+def _blocks(structure: Structure, coef: np.ndarray, labels: Labels) -> str:
+    axes, count = structure.axes, int(structure.support.sum())
+    sizes = np.sum(coef**2, axis=others(axes, coef.ndim))
+    names = []
+    for flat in np.argsort(-sizes, axis=None)[: min(count, LISTED)]:
+        index = np.unravel_index(flat, sizes.shape)
+        name = ", ".join(str(labels.label(axis, at)) for axis, at in zip(axes, index, strict=True))
+        rank = "" if structure.ranks is None else f" (rank {structure.ranks[index]})"
+        names.append((f"({name})" if len(axes) != 1 else name) + rank)
+    noun = (
+        "entries"
+        if len(axes) == coef.ndim
+        else "slices"
+        if len(axes) == 1
+        else "fibers"
+        if len(axes) == coef.ndim - 1
+        else "groups"
+    )
+    where = " x ".join(labels.dims[axis] for axis in axes)
+    more = f" and {count - LISTED} more" if count > LISTED else ""
+    return (
+        f"Found {count} of {sizes.size} {noun} ({where}), largest first: {', '.join(names)}{more}."
+    )
+
+
+def _comparison(model: Any) -> list[str]:
+    results, best = model.cv_results_, model.best_index_
+    errors, penalties = results["mean_error"], results["penalty"]
+    if model.structure_.is_empty:
+        return [
+            f"None of {len(errors)} candidates clearly beat the empty model's "
+            f"held-out error of {model.empty_error_:.4g}."
+        ]
+    measure = "cross-entropy" if hasattr(model, "classes_") else "mean squared error"
+    lines = [
+        f"Held-out {measure}: {errors[best]:.4g}, "
+        f"against {model.empty_error_:.4g} for the empty model."
+    ]
+    rivals: dict[Any, int] = {}
+    for at in np.argsort(errors):
+        if penalties[at] != penalties[best]:
+            rivals.setdefault(penalties[at], at)
+    shown = [
+        at for place, (penalty, at) in enumerate(rivals.items()) if place < 3 or penalty is None
+    ]
+    if shown:
+        lines.append(f"Chosen over {len(rivals)} other penalties. Their error beside the winner's:")
+    for at in shown:
+        apart, noise = (
+            value / (errors[best] or 1.0)
+            for value in (errors[at] - errors[best], results["standard_error"][at])
+        )
+        tie = ", a near tie" if abs(apart) <= noise else ""
+        lines.append(
+            f"  {penalty_name(penalties[at])}: {apart:+.1%} (standard error {noise:.1%}{tie})"
+        )
+    return lines
+
+
+def _proof(model: Any) -> str:
+    gap = f"the objective is within {model.dual_gap_:.1e} of its minimum, relative to itself"
+    if not model.dual_gap_ <= model.tol:
+        return f"Not converged: {gap}. Raise max_iter."
+    return f"Certified: {gap}." if model.certified_ else f"Estimated, not proved: {gap}."

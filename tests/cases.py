@@ -1,0 +1,56 @@
+"""Penalties and data that many tests share."""
+
+import numpy as np
+
+import tenreg as tr
+
+# Each works on any coefficient tensor with at least three axes, the first three being 3 x 4 x 2.
+SHAPE = (3, 4, 2)
+_weights = np.random.default_rng(0).uniform(0.5, 2, size=SHAPE)
+CONVEX = {
+    "l1": tr.L1(),
+    "fibers": tr.Group(per=(1, 2)),
+    "slices": tr.Group(per=1, weights=_weights[0, :, 0]),
+    "reordered": tr.Group(per=(2, 0), weights=_weights[:, 0].T),
+    "q=1.5": tr.Group(per=0, q=1.5),
+    "q=3": tr.Group(per=1, q=3),
+    "q=inf": tr.Group(per=(0, 2), q=np.inf),
+    "low-rank slices": tr.Nuclear(rows=0, cols=1),
+    "unfolding": tr.Nuclear(rows=1),
+    "square": tr.Nuclear(rows=(0, 2)),
+    "hierarchical": tr.Hierarchical(along=1),
+    "hierarchical by slice": tr.Hierarchical(along=0, per=1, weights=_weights[1, :, 1]),
+    "sparse group": 0.3 * tr.L1() + tr.Group(per=1, weights=_weights[2, :, 0]),
+    "few low-rank slices": tr.Nuclear(rows=0, cols=1) + 0.5 * tr.Group(per=2),
+    "crossed groups": tr.Group(per=0) + 2 * tr.Group(per=1),
+    "sparse and low-rank": 0.2 * tr.L1() + tr.Nuclear(rows=0),
+    "tucker": tr.OverlappedNuclear(),
+    "weighted tucker": tr.OverlappedNuclear(axes=(2, 0), weights=(1, 3)),
+    "pairwise": tr.PairwiseNuclear(),
+}
+ALL = CONVEX | {"cp": tr.TensorNuclear()}
+# One of each kind, for tests whose cost multiplies.
+KINDS = {
+    name: ALL[name]
+    for name in (
+        "l1",
+        "slices",
+        "low-rank slices",
+        "hierarchical",
+        "sparse group",
+        "tucker",
+        "pairwise",
+        "cp",
+    )
+}
+
+
+def regression(n=40, response_axes=0, seed=0, shape=SHAPE, noise=0.5):
+    """Return correlated covariates with a mean, and responses with a structured signal."""
+    rng = np.random.default_rng(seed)
+    covariates = shape[: len(shape) - response_axes]
+    X = rng.standard_normal((n, *covariates))
+    X = X + 0.5 * np.roll(X, 1, axis=1) + 0.7
+    coef = rng.standard_normal(shape) * (rng.random(shape) < 0.6)
+    y = np.tensordot(X, coef, len(covariates))
+    return X, y + noise * rng.standard_normal(y.shape) + 2
