@@ -1,0 +1,194 @@
+"""Which rows of a sheet are the header and the data, and which are titles and notes."""
+
+import re
+from itertools import pairwise
+from statistics import median_high
+
+import pandas as pd
+
+from tenreg.io._cells import Kind, column_kind, kind_of, to_number
+from tenreg.io._checks import listing
+from tenreg.io._data import names_samples
+from tenreg.io._rows import Row
+
+_SAMPLED_ROWS = 60
+_VALUES = ("number", "date")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.I)
+_ASK = "give header= with the line of the column names, or header=0 if there are none"
+
+
+def find_table(rows: list[Row], header: int | None, notes: list[str]) -> pd.DataFrame:
+    """Return the table's cells as text, indexed by line. Every row left out gets a note."""
+    rows = [row for row in rows if any(row.cells)]
+    if not rows:
+        raise ValueError("the file is empty")
+    names = None
+    if header is None:
+        header = _header_line(rows)
+    if header:
+        names = next((row for row in rows if row.line == header), None)
+        if names is None:
+            raise ValueError(f"line {header} is empty, so it cannot be the header")
+    body = [row for row in rows if row.line > header]
+    if not body:
+        raise ValueError("there are no rows of data below the header")
+    kinds = _column_kinds(body)
+    body = _without_margins(body, kinds, names)
+    kept = {header, *(row.line for row in body)}
+    for side, skipped in (
+        ("above", [row for row in rows if row.line not in kept and row.line < body[0].line]),
+        ("below", [row for row in rows if row.line > body[-1].line]),
+    ):
+        if skipped:
+            notes.append(f"Left out {side} the data: {listing(map(_quote, skipped))}.")
+    if names is None:
+        notes.append("There is no header row: columns are numbered from 1.")
+    if len(kinds) == 1 and body[-1].line - body[0].line >= len(body):
+        notes.append("Empty lines were skipped; write NA for a missing value.")
+    return _frame(names, body)
+
+
+def _quote(row: Row) -> str:
+    return f"line {row.line} ({' '.join(filter(None, row.cells))[:40]!r})"
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _column_kinds(rows: list[Row]) -> list[Kind]:
+    sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)]
+    width = max(len(row.cells) for row in sample)
+    return [column_kind(r.cells[j] for r in sample if j < len(r.cells)) for j in range(width)]
+
+
+def _in_value_columns(row: Row, kinds: list[Kind]) -> list[Kind]:
+    """Classify the row's filled cells that lie in columns of numbers or dates."""
+    pairs = zip(row.cells, kinds, strict=False)
+    return [kind_of(cell) for cell, kind in pairs if cell and kind in _VALUES]
+
+
+def _is_wording(row: Row, kinds: list[Kind]) -> bool:
+    found = _in_value_columns(row, kinds)
+    return bool(found) and set(found) <= {"text", "missing"} and "text" in found
+
+
+def _header_line(rows: list[Row]) -> int:
+    """Return the line of the column names, or 0 if there are none."""
+    width = median_high(map(_filled, rows))
+    # The cell above a column of ids is often blank.
+    start = next(i for i, row in enumerate(rows) if _filled(row) + (row.cells[0] == "") >= width)
+    first, below = rows[start], rows[start + 1 :]
+    if not below:
+        return first.line
+    kinds = _column_kinds(below)
+    if not set(kinds) & set(_VALUES):
+        return 0 if _labels_recur(first, below, kinds) else first.line
+    if "text" not in _in_value_columns(first, kinds):
+        above = rows[start - 1] if start else None
+        if above and above.line + 1 == first.line and _is_wording(above, kinds):
+            if _filled(above) > 1:
+                return above.line
+            raise ValueError(
+                f"{_quote(above)} has fewer fields than the rows below it; "
+                f"check separator= and decimal=, or {_ASK}"
+            )
+        return first.line if _numbers_are_names(first, below, kinds) else 0
+
+    block = [first]
+    for row in below:
+        is_detail = _filled(row) < width and _in_value_columns(row, kinds)[:1] == ["text"]
+        if not (is_detail or _is_wording(row, kinds)):
+            break
+        # An empty line ends a block of titles, unless only scraps follow it.
+        is_new = row.line > block[-1].line + 1 and _filled(row) >= width
+        block = [row] if is_new else [*block, row]
+    fullest = [row for row in block if _filled(row) == max(map(_filled, block))]
+    if len(fullest) > 1:
+        raise ValueError(f"{listing(map(_quote, fullest))} could each be the header; {_ASK}")
+    return fullest[0].line
+
+
+def _labels_recur(first: Row, below: list[Row], kinds: list[Kind]) -> bool:
+    """Tell whether a label of the first row comes back in its column, as data does."""
+    labels = [(j, cell) for j, cell in enumerate(first.cells[: len(kinds)]) if kinds[j] == "text"]
+    return any(cell and row.cells[j : j + 1] == [cell] for j, cell in labels for row in below)
+
+
+def _numbers_are_names(first: Row, below: list[Row], kinds: list[Kind]) -> bool:
+    """Tell a header of wavelengths or years from a first row of data, or ask."""
+    corner, cells = first.cells[0], [cell for cell in first.cells if cell]
+    counts_up = len(cells) > 1 and cells == [str(j) for j in range(len(cells))]
+    if names_samples(corner) or (not corner and (kinds[0] != "number" or counts_up)):
+        return True
+    if counts_up and any("." in cell for cell in below[0].cells):
+        return True
+    is_unclear = (
+        not _labels_recur(first, below, kinds)
+        if "text" in kinds
+        else _is_scale(first) and not _is_scale(below[0])
+    )
+    if is_unclear:
+        raise ValueError(f"{_quote(first)} could be column names or data; {_ASK}")
+    return False
+
+
+def _is_scale(row: Row) -> bool:
+    """Tell whether a row's numbers are too orderly to be measurements."""
+    numbers = [to_number(cell.replace(",", "."), ".") for cell in row.cells if cell]
+    steps = [round(b - a, 9) for a, b in pairwise(x for x in numbers if x is not None)]
+    if len(steps) < 2 or not (min(steps) > 0 or max(steps) < 0):
+        return False
+    return len(set(steps)) == 1 or len(steps) >= 9
+
+
+def _without_margins(body: list[Row], kinds: list[Kind], names: Row | None) -> list[Row]:
+    """Drop units or titles before the data, and notes and totals after it."""
+    width = median_high(map(_filled, body))
+
+    def is_remark(row: Row) -> bool:
+        found = set(_in_value_columns(row, kinds))
+        return _filled(row) < width and found <= {"text"} and "number" in kinds
+
+    def is_heading(row: Row) -> bool:
+        # With one column of values, a word in it may as well be a mistyped value.
+        is_units = _is_wording(row, kinds) and len(_in_value_columns(row, kinds)) > 1
+        return is_units or (names is None and is_remark(row))
+
+    def is_summary(row: Row) -> bool:
+        j, label = next((j, cell) for j, cell in enumerate(row.cells) if cell)
+        if "number" not in kinds or not _SUMMARY.fullmatch(label):
+            return False
+        return sum(other.cells[j : j + 1] == [label] for other in body) == 1
+
+    start, stop = 0, len(body)
+    while start < stop and is_heading(body[start]):
+        start += 1
+    while start < stop and (is_remark(body[stop - 1]) or is_summary(body[stop - 1])):
+        stop -= 1
+    if start == stop:
+        raise ValueError("there are no rows of data")
+    return body[start:stop]
+
+
+def _frame(names: Row | None, body: list[Row]) -> pd.DataFrame:
+    model = names or body[0]
+    width = max(j for j, cell in enumerate(model.cells) if cell) + 1 if names else len(model.cells)
+    for row in body:
+        if len(row.cells) < width or any(row.cells[width:]):
+            count = len(row.cells) if len(row.cells) < width else "more"
+            raise ValueError(
+                f"{_quote(row)} has {count} fields, but line {model.line} has {width}; "
+                "check the separators and the column names"
+            )
+    titles = names.cells[:width] if names else [str(j + 1) for j in range(width)]
+    cells = [row.cells[:width] for row in body]
+    frame = pd.DataFrame(cells, index=[row.line for row in body], columns=titles, dtype=object)
+    is_named = (frame.columns != "") & (names is not None)
+    frame = frame.loc[:, is_named | (frame.to_numpy() != "").any(axis=0)]
+    if "" in frame.columns[1:]:
+        raise ValueError(f"line {model.line} gives no name to a column that holds data")
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise ValueError(f"line {model.line} repeats the column names {listing(repeated)}")
+    return frame
