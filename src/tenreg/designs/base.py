@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tenreg.numerics.arrays import Array, like, multiply, namespace, take, to_numpy
+from tenreg.numerics.arrays import Array, like, namespace, take, to_numpy
+from tenreg.numerics.products import multiply, multiply_normal
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Design(ABC):
     reference: Array = np.zeros(0)
     offset: np.ndarray | None = None
     center: np.ndarray | None = None
+    offers_blocks = False
 
     @abstractmethod
     def row_blocks(self) -> Iterator[tuple[slice, Array]]:
@@ -98,6 +100,13 @@ class Design(ABC):
     @abstractmethod
     def adjoint(self, rows: Array) -> Array:
         """Apply the transpose of `forward`."""
+
+    def normal(self, weights: Array, coef: Array) -> Array:
+        """Return ``adjoint(weights * forward(coef))``, reading the data once."""
+        product = 0.0
+        for span, block in self.tall_blocks():
+            product = product + multiply_normal(block, weights[:, span, :], coef)
+        return product
 
     def mapped(self, change: Callable[[Array], Array], width: int, single: bool) -> "DenseDesign":
         """Return a centred copy in memory, with a linear `change` applied to its rows."""
@@ -116,7 +125,14 @@ class Design(ABC):
         """Return some columns, or all, in the form that multiplies fastest."""
         if index is None:
             return self.mapped(lambda block: block, self.shape[1], single)
-        return self.mapped(lambda block: take(block, index, axis=1), len(index), single)
+        order = np.argsort(index)
+        if np.all(np.diff(order) > 0):
+            return self.mapped(lambda block: take(block, index, axis=1), len(index), single)
+        # Reading in ascending order lets the processor fetch ahead; the reordering is in cache.
+        ascending, back = index[order], np.argsort(order)
+        return self.mapped(
+            lambda block: take(take(block, ascending, 1), back, 1), len(index), single
+        )
 
     def copy_bytes(self, width: int, single: bool) -> int:
         """Return the memory that `columns` needs for so many columns."""
@@ -125,6 +141,13 @@ class Design(ABC):
     def product_cost(self) -> float:
         """Return the cost of multiplying by a vector, in dense multiplications."""
         return self.shape[0] * self.shape[1]
+
+    def block_predictions(self, blocks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each problem's non-zero blocks, and the prediction of each as a column.
+
+        `blocks` is ``(problems, blocks, size)``. Only designs that `offers_blocks` need this.
+        """
+        raise NotImplementedError
 
     def joined(self, other: "Design") -> "Design":
         """Append the columns of `other`. Both come from `columns` of one design."""
@@ -206,10 +229,11 @@ class DenseDesign(Design):
     """A matrix in memory, on the host or on a device."""
 
     def __init__(self, matrix: Array) -> None:
-        self.matrix, self.shape = matrix, tuple(matrix.shape)
+        self.matrix, self._store, self.shape = matrix, matrix, tuple(matrix.shape)
+        self.offers_blocks = isinstance(matrix, np.ndarray)
         self.reference = namespace(matrix).zeros(0, dtype=matrix.dtype, device=matrix.device)
 
-    def row_blocks(self, entries: int = 1 << 18) -> Iterator[tuple[slice, Array]]:
+    def row_blocks(self, entries: int = 1 << 17) -> Iterator[tuple[slice, Array]]:
         entries = entries if isinstance(self.matrix, np.ndarray) else 1 << 26
         return ((rows, self.matrix[rows, :]) for rows in row_spans(self.shape, entries))
 
@@ -225,6 +249,36 @@ class DenseDesign(Design):
     def adjoint(self, rows: Array) -> Array:
         return multiply(self.matrix.T, rows)
 
+    def normal(self, weights: Array, coef: Array) -> Array:
+        return multiply_normal(self.matrix, weights, coef)
+
+    def block_predictions(self, blocks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        actives = [np.flatnonzero(own.any(axis=1)) for own in blocks]
+        if blocks.shape[2] == 1:
+            for active, own in zip(actives, blocks, strict=True):
+                yield active, take(self.matrix, active, axis=1) * own[active, 0]
+            return
+        stacked = self.matrix.reshape(self.shape[0], *blocks.shape[1:]).transpose(1, 0, 2)
+        # No more problems at a time than keep the result smaller than the matrix.
+        for first in range(0, len(blocks), blocks.shape[2]):
+            some = blocks[first : first + blocks.shape[2]]
+            each = np.empty((len(stacked), len(some), self.shape[0]), blocks.dtype)
+            for rows in row_spans(self.shape, 1 << 19):
+                np.matmul(some.transpose(1, 0, 2), stacked[:, rows].mT, out=each[..., rows])
+            for at in range(len(some)):
+                yield actives[first + at], each[actives[first + at], at].T
+
     def joined(self, other: Design) -> Design:
         assert isinstance(other, DenseDesign)
-        return DenseDesign(namespace(self.matrix).concat([self.matrix, other.matrix], axis=1))
+        if not isinstance(self.matrix, np.ndarray):
+            return DenseDesign(namespace(self.matrix).concat([self.matrix, other.matrix], axis=1))
+        (rows, width), store = self.shape, self._store
+        total = width + other.shape[1]
+        if total > store.shape[1]:
+            # Room to spare saves copying everything at each of the next few calls.
+            store = np.empty((rows, (int(1.4 * total) // 16 | 1) * 16 + 32), store.dtype)
+            store[:, :width] = self.matrix
+        store[:, width:total] = other.matrix
+        joined = DenseDesign(store[:, :total])
+        joined._store = store
+        return joined

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tenreg.designs.base import Design, row_spans
-from tenreg.numerics.arrays import Array, multiply
+from tenreg.numerics.arrays import Array
+from tenreg.numerics.products import multiply
 
 
 class StreamedDesign(Design):

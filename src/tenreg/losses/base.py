@@ -99,6 +99,10 @@ class LossBatch(ABC):
         """Bound the second derivative along a change of image, from the last `residual`."""
 
     @abstractmethod
+    def whitened(self, changes: Array) -> Array:
+        """Weigh changes in one response's prediction so that inner products give the Hessian."""
+
+    @abstractmethod
     def value(self, image: Array) -> np.ndarray:
         """Return the loss; call after `residual` of the same image."""
 

@@ -131,6 +131,12 @@ class LogisticBatch(LossBatch):
         bend = xp.minimum((variance + 1e-9) * growth, like(bound, change))
         return inner(self.weights * bend * change, change)
 
+    def whitened(self, changes: Array) -> Array:
+        roots = np.sqrt(self.weights * self.fitted * (1 - self.fitted))
+        free = np.linalg.qr(roots * self.basis[:, 0])[0]
+        changes *= roots
+        return changes - free @ (free.mT @ changes)
+
     def value(self, image: Array) -> np.ndarray:
         return total(self.weights * _row_losses(self._logits(image), self.targets))
 

@@ -94,6 +94,9 @@ class SquaredBatch(LossBatch):
     def curvature(self, change: Array) -> np.ndarray:
         return inner(change, change)
 
+    def whitened(self, changes: Array) -> Array:
+        return self.image(changes)
+
     def value(self, image: Array) -> np.ndarray:
         return self.curvature(self.target - image) / 2
 

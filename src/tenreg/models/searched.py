@@ -18,9 +18,10 @@ from tenreg.models.data import Data
 from tenreg.models.labels import same_samples
 from tenreg.penalties import L1
 from tenreg.progress import Progress
-from tenreg.selection.scan import Scan, Validation
+from tenreg.selection.scan import Scan
 from tenreg.selection.search import Outcome, Search
 from tenreg.selection.study import Choice
+from tenreg.selection.validation import Validation
 from tenreg.solvers.path import alpha_tops
 
 # Settings that pass unchanged into `best_params_` when they are not the default.

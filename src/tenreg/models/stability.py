@@ -1,7 +1,6 @@
 """How often each block is selected when the model is refitted on half the samples."""
 
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from tenreg.penalties.axes import in_batch, others
 from tenreg.progress import Progress
 from tenreg.selection.pivotal import pivotal_alpha
 from tenreg.selection.study import Choice
-from tenreg.solvers.path import ARRAYS_PER_PROBLEM, solve
+from tenreg.solvers.path import solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +97,7 @@ def stability_selection(
         )
     alpha = pivotal_alpha(problem, resolved, settings)[0] if is_pivotal(alpha) else float(alpha)
     halves = _halves(study.loss.folds.weights > 0, groups, data.codes, n_subsamples, settings.seed)
-    each = 8 * ARRAYS_PER_PROBLEM * sum(study.design.shape) * prod(study.responses)
+    each = problem.bytes_per_alpha
     batches = np.array_split(
         halves, min(n_subsamples, int(np.ceil(2 * each * n_subsamples / study.memory)))
     )

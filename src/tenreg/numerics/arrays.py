@@ -27,7 +27,9 @@ def is_device_array(array: Any) -> bool:
 def like(values: Any, reference: Array) -> Array:
     """Return `values` with the library, device and precision of `reference`."""
     if isinstance(reference, np.ndarray):
-        return np.asarray(to_numpy(values), dtype=reference.dtype)
+        return np.asarray(
+            to_numpy(values) if is_device_array(values) else values, dtype=reference.dtype
+        )
     if isinstance(values, np.ndarray):
         values = np.require(values, float, ["C", "W"])
     return namespace(reference).asarray(values, dtype=reference.dtype, device=reference.device)
@@ -54,7 +56,9 @@ def to_double(array: Array) -> Array:
 def take(array: Array, index: np.ndarray, axis: int = 0) -> Array:
     """Select positions along an axis with an index held on the host."""
     if isinstance(array, np.ndarray):
-        return array.take(index, axis=axis)
+        # ndarray.take would first copy all of an array that is not contiguous.
+        whole = array.flags.c_contiguous
+        return array.take(index, axis) if whole else array[(slice(None),) * axis + (index,)]
     xp = namespace(array)
     return xp.take(array, xp.asarray(index, device=array.device), axis=axis)
 
@@ -67,6 +71,8 @@ def per_problem(values: np.ndarray, batch: Array) -> Array:
 def inner(left: Array, right: Array) -> np.ndarray:
     """Return each problem's inner product, on the host in float64."""
     xp, flat = namespace(left), (left.shape[0], -1)
+    if xp is np:
+        return np.vecdot(left.reshape(flat), right.reshape(flat)).astype(float)
     return to_numpy(xp.vecdot(xp.reshape(left, flat), xp.reshape(right, flat))).astype(float)
 
 
@@ -115,14 +121,3 @@ def split_axes(merged: Array, groups: Sequence[Axes], shape: Sequence[int]) -> A
     xp, order = namespace(merged), sum(groups, ())
     moved = xp.reshape(merged, tuple(shape[axis] for axis in order))
     return xp.permute_dims(moved, tuple(order.index(axis) for axis in range(len(order))))
-
-
-def multiply(matrix: Any, batch: Array) -> Array:
-    """Apply one matrix to a batch ``(problems, columns, responses)`` in a single product."""
-    xp = namespace(batch)
-    problems, columns, responses = batch.shape
-    if problems == 1:
-        return (matrix @ batch[0, ...])[None, ...]
-    product = xp.reshape(batch.mT, (-1, columns)) @ matrix.T
-    product = xp.reshape(product, (problems, responses, -1)).mT
-    return np.ascontiguousarray(product) if xp is np else product

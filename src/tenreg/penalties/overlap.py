@@ -9,7 +9,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tenreg.numerics.arrays import Array, Axes, divide, inner, largest, like, per_problem, total
+from tenreg.numerics.arrays import (
+    Array,
+    Axes,
+    divide,
+    inner,
+    largest,
+    like,
+    namespace,
+    per_problem,
+    to_numpy,
+    total,
+)
 from tenreg.penalties.base import Penalty
 
 
@@ -46,10 +57,10 @@ def settle(terms: Sequence[Penalty], T: Array, step: Array, shares: list[Array])
     ]
     for family, own in found:
         if family is not None:
-            ranks = np.array([family.ladder(one)[-1] for one in own])
+            ranks = np.array([family.ladder(one)[-1] for one in to_numpy(own)])
             rest = family.truncate(rest, ranks)
     for _, own in found:
-        rest = rest * (own != 0)
+        rest = rest * abs(namespace(own).sign(own))
     return rest
 
 
@@ -84,7 +95,7 @@ class Overlapping(Penalty):
             if np.all(sum(inner(move, move) for move in moves) <= small):
                 break
             age = 0 if inner(rest, rest).sum() > inner(before, before).sum() else age + 1
-        return settle(terms, T, step, shares) if isinstance(T, np.ndarray) else rest
+        return settle(terms, T, step, shares)
 
     def duals(self, G: Array) -> Array:
         return self._dual_bound(G, accuracy=1e-6, steps=1000)

@@ -63,7 +63,7 @@ def refit(
     )
     if isinstance(working, BlockSet):
         used = np.any([solution.coef.any(axis=0) for solution in solutions], axis=0)
-        used = working.by_block(used.reshape(1, *problem.shape))
+        used = working.by_block(used.reshape(1, *problem.shape))[0]
         working = working.admit(np.zeros(len(used)), used)
     if penalty.low_rank() is None:
         return _on_support(working, solutions, 1e-18 if precise else 1e-5)

@@ -9,65 +9,13 @@ import numpy as np
 
 from tenreg.penalties.base import Penalty
 from tenreg.selection.debias import refit
-from tenreg.selection.study import Choice, Study
+from tenreg.selection.study import Choice
+from tenreg.selection.validation import Score, Validation
 from tenreg.solvers.path import follow_path
 from tenreg.solvers.problem import Problem, Settings, Solution
 
 # Refits of supports are batched, this many alphas at a time.
 REFITS_PER_BATCH = 4
-
-
-class Validation:
-    """A study with folds, and the rows that each fold holds out."""
-
-    def __init__(self, whole: Study, splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
-        rows, weights = whole.design.shape[0], whole.loss.folds.weights
-        train, test = (
-            np.array(
-                [np.bincount(np.arange(rows)[split[side]], minlength=rows) for split in splits],
-                float,
-            )
-            for side in (0, 1)
-        )
-        useful = (train @ weights > 0) & (test @ weights > 0)
-        if not useful.any():
-            raise ValueError(
-                "No fold has samples of positive weight for both training and testing."
-            )
-        self.whole, self.study = whole, whole.with_folds(train[useful])
-        loss, held_out = whole.loss, test[useful] * weights
-        per_row = loss.targets.shape[1] if loss.is_quadratic else 1
-        entries = np.full(rows, per_row) if loss.observed is None else loss.observed.sum(axis=1)
-        self.shares = held_out / (held_out @ entries)[:, None]
-        self.tested = self.shares.any(axis=0)
-
-    def score(self, predictions: np.ndarray) -> "Score":
-        """Score each fold's predictions on the rows that it holds out."""
-        errors = self.shares * self.whole.loss.errors(predictions)
-        return Score(errors.sum(axis=1), errors.mean(axis=0)[self.tested])
-
-    def empty_score(self) -> "Score":
-        """Score the model with no coefficients."""
-        problem = self.study.pose(Choice(None))[0]
-        zeros = np.zeros((problem.n_folds, *problem.loss.targets.shape))
-        return self.score(problem.complete(zeros, np.arange(problem.n_folds), zeros)[1])
-
-
-@dataclass(frozen=True)
-class Score:
-    """A held-out error, by fold and as each row's contribution to the mean over folds."""
-
-    by_fold: np.ndarray
-    by_row: np.ndarray
-
-    @property
-    def mean(self) -> float:
-        """The mean over folds."""
-        return float(self.by_fold.mean())
-
-    def standard_error(self, other: "Score") -> float:
-        """Return the paired standard error of the difference from `other`."""
-        return float(np.std(self.by_row - other.by_row) * np.sqrt(len(self.by_row)))
 
 
 @dataclass(frozen=True)
@@ -90,6 +38,8 @@ class Scan:
         Maps (position of alpha, fraction) to the error of each fold.
     best : dict
         Maps each fraction to its best `Point`.
+    worst_gap : float
+        The largest gap that missed its tolerance, or zero.
     """
 
     choice: Choice
@@ -103,7 +53,9 @@ class Scan:
         """Add a result. A later alpha must beat the best by more than rounding."""
         self.errors[point.at, point.fraction] = point.score.by_fold
         known = self.best.get(point.fraction)
-        if known is None or point.score.mean < known.score.mean * (1 - 1e-9):
+        # Full refits at nearby alphas differ by their tolerance; the larger alpha is the cheaper.
+        margin = 1e-3 if point.fraction == 1 else 1e-9
+        if known is None or point.score.mean < known.score.mean * (1 - margin):
             self.best[point.fraction] = point
 
     @property
@@ -157,13 +109,16 @@ def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], 
                 result.record(Point(at, fraction, score, float(debiased.freedom.mean())))
 
     path = follow_path(problem, penalty, plan.alphas, plan.settings)
-    for solutions in _in_batches(path, REFITS_PER_BATCH if by_support else 1):
+    room = problem.memory / 8 / problem.bytes_per_alpha
+    size = int(np.clip(room, 1, REFITS_PER_BATCH)) if by_support else 1
+    for solutions in _in_batches(path, size):
         first = len(result.alphas)
         for at, solution in enumerate(solutions, first):
             latest = validation.score(solution.predictions)
             result.alphas.append(solution.alpha)
             result.record(Point(at, 0.0, latest, _freedom(problem, penalty, solution)))
-            result.worst_gap = max(result.worst_gap, float(solution.gap.max()))
+            missed = solution.gap[~(solution.gap <= plan.settings.tol)]
+            result.worst_gap = float(missed.max(initial=result.worst_gap))
             tick()
         if by_support:
             try_refits(range(first, len(result.alphas)), solutions)
@@ -174,7 +129,7 @@ def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], 
     if kept and result.best[0.0].score.mean <= plan.refit_below:
         # A search for ranks hardly depends on alpha, so it runs at the best and one well above.
         best = result.best[0.0].at
-        positions = sorted({best, min(kept)}, reverse=True)[: plan.rank_searches]
+        positions = sorted({best, min(kept)})[-plan.rank_searches :]
         try_refits(positions, [kept[at] for at in positions])
     return result
 

@@ -15,8 +15,9 @@ from tenreg.progress import Progress
 from tenreg.selection.candidates import candidate_penalties
 from tenreg.selection.grids import geometric, given_alphas, is_count
 from tenreg.selection.pivotal import NullTest
-from tenreg.selection.scan import Plan, Point, Scan, Score, Validation, scan
+from tenreg.selection.scan import Plan, Point, Scan, scan
 from tenreg.selection.study import Choice
+from tenreg.selection.validation import Score, Validation
 from tenreg.solvers.path import alpha_tops
 from tenreg.solvers.problem import Settings
 
@@ -24,8 +25,9 @@ AUTO = "auto"
 AUTO_FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # Candidates race on this grid, at this tolerance; only the winner gets the full ones.
 RACE_RATIO, RACE_TOL, RACE_STEPS = 0.62, 3e-3, 300
-# A grid extends itself down to this share of its top.
-GRID_FLOOR = 1e-9
+ESTIMATED_TOL = 3e-2
+# A grid extends itself down to this share of its top. Separable classes would never stop it.
+GRID_FLOOR, CLASSIFIER_FLOOR = 1e-9, 1e-3
 # Below this many multiplications per product, the whole requested grid is always solved.
 CHEAP_PRODUCT = 1e6
 # Shares of the best plain ridge to try beside a norm.
@@ -234,6 +236,9 @@ class Search:
             settings = Settings(
                 max(settings.tol, RACE_TOL), min(settings.max_iter, RACE_STEPS), settings.seed
             )
+        if penalty is not None and not penalty.certified:
+            # Atoms that fit noise converge slowly, and change held-out errors very little.
+            settings = Settings(max(settings.tol, ESTIMATED_TOL), settings.max_iter, settings.seed)
         if penalty is None:
             return Plan(self._ridges(choice), 1, [0.0], settings)
         plan = Plan(np.zeros(0), 1, self.fractions, settings, self.rank, 1 if racing else 2)
@@ -242,12 +247,13 @@ class Search:
             plan = replace(plan, refit_below=worst)
         if not is_count(self.alphas):
             return replace(plan, alphas=given_alphas(self.alphas), required=np.size(self.alphas))
+        floor = GRID_FLOOR if problem.loss.is_quadratic else CLASSIFIER_FLOOR
         top = float(alpha_tops(problem, penalty, exact=not racing)[0])
         if racing:
-            return replace(plan, alphas=geometric(top, 5, RACE_RATIO**4, GRID_FLOOR))
-        alphas = geometric(top, self.alphas, self.eps, GRID_FLOOR)
+            return replace(plan, alphas=geometric(top, 5, RACE_RATIO**4, floor))
+        alphas = geometric(top, self.alphas, self.eps, floor)
         cheap = prod(problem.design.shape) * prod(problem.responses) < CHEAP_PRODUCT
-        whole_grid = cheap and not is_auto(self.penalty) and not penalty.atomic
+        whole_grid = cheap and not is_auto(self.penalty) and penalty.certified
         return replace(plan, alphas=alphas, required=self.alphas if whole_grid else 1)
 
     def _ridges(self, choice: Choice) -> np.ndarray:
@@ -256,7 +262,7 @@ class Search:
             return np.zeros(1)
         study = self.validation.study
         trace = study.typical_curvature(choice.standardize) * study.design.shape[1]
-        return geometric(10 * trace, 9, 1e-2, 1e-14)
+        return geometric(10 * trace, 9, 1e-2, 1e-14 if study.loss.is_quadratic else 1e-7)
 
     def _simplest_of_the_best(self, scans: list[Scan]) -> Scan:
         """Among near ties take the fewest parameters, since the very best is partly luck."""

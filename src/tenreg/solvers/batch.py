@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from tenreg.numerics.arrays import like, to_numpy
-from tenreg.penalties.base import Penalty
+from tenreg.penalties.base import BlockPenalty, Penalty
 from tenreg.solvers.factored import grow_atoms
 from tenreg.solvers.iterate import Iterates, Method, iterate
+from tenreg.solvers.layout import Layout
 from tenreg.solvers.problem import Problem, Settings
 from tenreg.solvers.proximal import Proximal
-from tenreg.solvers.regularizer import Layout, NormTerm, OverlapTerm, Regularizer, RidgeOnly
+from tenreg.solvers.regularizer import NormTerm, OverlapTerm, Regularizer, RidgeOnly
+from tenreg.solvers.smooth import row_step_cost
 from tenreg.solvers.splitting import Spectrum, Splitting
+from tenreg.solvers.whitening import WhitenedTerm, Whitening
 from tenreg.solvers.working_set import SMALL_DESIGN, BlockSet, WorkingSet, working_set
 
-# Blocks whose dual norm comes this close to alpha join the working set in advance.
-NEARLY_ACTIVE = 0.9
 STEPS_PER_BATCH = 30
 
 
@@ -30,8 +31,14 @@ class Checked:
     """What the check on all the data found for each problem."""
 
     gap: np.ndarray
-    correlation: np.ndarray
+    duals: np.ndarray
     partial: np.ndarray
+
+    def put(self, where: np.ndarray, other: "Checked") -> None:
+        """Replace the findings for some problems."""
+        self.gap[where], self.partial[where] = other.gap, other.partial
+        if other.duals.size:
+            self.duals[where] = other.duals
 
 
 def suits_float32(problem: Problem, tol: float) -> bool:
@@ -39,7 +46,7 @@ def suits_float32(problem: Problem, tol: float) -> bool:
     if tol < 1e-5 or prod(problem.design.shape) * prod(problem.responses) <= SMALL_DESIGN:
         return False
     empty, correlation = problem.empty
-    sizes = np.array([empty.max(), correlation.max(), -correlation.min()])
+    sizes = np.array([empty.max(), np.abs(correlation).max()])
     # In extreme units, squares leave the range of float32.
     return bool(np.all((sizes > 1e-9) & (sizes < 1e9)))
 
@@ -54,20 +61,30 @@ class BatchSolver:
         self.layout = Layout.natural(problem.covariates, problem.responses)
         self.free = None if penalty is None else penalty.unpenalized(problem.shape)
         self.needs_ridge = self.free is not None and problem.quadratic.floor > 0
-        self.splitting = False
+        self.splitting, self.whitening = False, None
+        if (
+            isinstance(self.working, BlockSet)
+            and isinstance(penalty, BlockPenalty)
+            and penalty.is_euclidean
+        ):
+            self.whitening = Whitening.estimate(problem, self.working.members)
+        self.steps_per_check = 50.0
         self._spectrum: tuple[Any, Spectrum] | None = None
 
-    def admit(self, correlation: np.ndarray | None, alphas: np.ndarray, coef: np.ndarray) -> None:
-        """Grow the working set by the blocks that `coef` uses and that `correlation` points to."""
+    def block_duals(self, correlation: Any) -> np.ndarray:
+        """Return ``(problems, blocks)`` dual norms, of the blocks that working sets are made of."""
+        if not isinstance(self.working, BlockSet) or self.penalty is None:
+            return np.zeros((correlation.shape[0], 0))
+        duals = to_numpy(self.penalty.duals(self.layout.tensor(correlation)))
+        return self.working.by_block(duals)
+
+    def admit(self, ratios: np.ndarray | None, coef: np.ndarray) -> None:
+        """Grow the working set by blocks that `coef` uses, or whose dual norm is near alpha."""
         if not isinstance(self.working, BlockSet):
             return
-        assert self.penalty is not None
-        used = self.layout.tensor(coef != 0)
-        used = self.working.by_block(used | self.free if self.needs_ridge else used)
-        scores = np.zeros(len(used))
-        if correlation is not None:
-            duals = self.penalty.duals(self.layout.tensor(correlation))
-            scores = self.working.by_block((duals.T / alphas).T) - NEARLY_ACTIVE
+        used = self.layout.tensor(np.any(coef != 0, axis=0, keepdims=True))
+        used = self.working.by_block(used | self.free if self.needs_ridge else used)[0]
+        scores = np.zeros(len(used)) if ratios is None else ratios.max(axis=0)
         self.working = self.working.admit(scores, used)
 
     def solve(
@@ -93,13 +110,12 @@ class BatchSolver:
                 result = checked
             else:
                 iterates.put(todo, batch)
-                for name, value in vars(checked).items():
-                    getattr(result, name)[todo] = value
+                result.put(todo, checked)
             failed = ~(checked.gap <= tol) & (batch.n_iter < self.settings.max_iter)
             if not failed.any():
                 return result
             todo, width = todo[failed], self.working.width
-            self.admit(checked.correlation[failed], alphas[todo], batch.coef[failed])
+            self.admit(checked.duals[failed] / alphas[todo, None], batch.coef[failed])
             if self.working.width == width and not rough:
                 goal[todo] *= 0.3
                 if self.working.single and (not reached[failed].all() or goal.min() < 0.05 * tol):
@@ -125,7 +141,12 @@ class BatchSolver:
             reference = working.reference if working else self.problem.design.reference
             return overlap.start_from(states, reference)
         metric = working.metric(penalty.block_axes(len(layout.shape))) if working else (None, None)
-        return NormTerm(penalty, layout, alphas, empty, self.needs_ridge, metric)
+        arguments = penalty, layout, alphas, empty, self.needs_ridge, metric
+        norm = NormTerm(*arguments)
+        if working and working.has_runs() and self.whitening and not self.splitting:
+            norm = WhitenedTerm(*arguments).whitened(self.whitening, working.reference)
+        norm.block_size = working.block_size() if working else 0
+        return norm
 
     def _iterate(
         self, alphas: np.ndarray, folds: np.ndarray, batch: Iterates, tol: np.ndarray
@@ -169,6 +190,8 @@ class BatchSolver:
         working = self.working
         smooth = working.smooth(folds, self.steps_left)
         regularizer = self._regularizer(working, alphas, folds, start.state)
+        sides = prod(self.problem.responses)
+        self.steps_per_check = row_step_cost(self.problem.design, sides) / smooth.step_cost(sides)
         if not self.splitting:
             return Proximal(smooth, regularizer, start)
         key = working.width, working.single
@@ -189,8 +212,15 @@ class BatchSolver:
         image = smooth.loss.image(1.0 * partial)
         correlation = smooth.correlation(coef, image)
         regularizer = self._regularizer(None, alphas, folds, batch.state)
-        gap = regularizer.gaps(smooth, coef, image, correlation)
-        return Checked(gap, to_numpy(correlation), to_numpy(partial))
+        duals = self.block_duals(correlation)
+        if duals.size and not self.needs_ridge:
+            assert isinstance(regularizer, NormTerm)
+            gap = regularizer.certify(
+                smooth, coef, image, correlation, regularizer.norms(coef), duals.max(axis=1)
+            )
+        else:
+            gap = regularizer.gaps(smooth, coef, image, correlation)
+        return Checked(gap, duals, to_numpy(partial))
 
     def _solve_atoms(
         self, alphas: np.ndarray, folds: np.ndarray, batch: Iterates, tol: float
@@ -200,4 +230,4 @@ class BatchSolver:
         smooth, curvature = working.smooth(folds, 5 * self.steps_left), working.curvatures().mean()
         gap = grow_atoms(smooth, norm, batch, tol, settings.max_iter, curvature, settings.seed)
         partial = working.predictions(batch.coef, folds)
-        return Checked(gap, np.zeros_like(batch.coef), partial)
+        return Checked(gap, np.zeros((len(gap), 0)), partial)

@@ -38,11 +38,11 @@ def grow_atoms(
     none = np.zeros((0, sum(shape)))
     atoms = stack_atoms([none if state is None else state for state in iterates.state])
     active, gaps, used = np.arange(len(atoms)), np.ones(len(atoms)), 0
-    size = norm.empty
+    size, care = norm.empty, np.full(len(atoms), 0.01)
     while True:
         problem = atomic_problem(smooth, shape, norm.alphas, curvature)
         # The gap is of first order in the error, the objective of second.
-        accuracy = size * np.maximum(0.03 * np.minimum(gaps[active], 0.1), tol) ** 2 * 0.01
+        accuracy = size * np.maximum(0.03 * np.minimum(gaps[active], 0.1), tol) ** 2 * care[active]
         atoms, count = problem.descend(atoms, accuracy, min(STEPS_PER_ROUND, steps - used))
         atoms, used = problem.pruned(atoms), used + max(count, 1)
         flat = compose(atoms, shape).reshape(len(atoms), smooth.width, -1)
@@ -51,9 +51,11 @@ def grow_atoms(
         correlation = smooth.correlation(coef, image)
         dual, grown = problem.grown(atoms, to_numpy(correlation).reshape(-1, *shape), generator)
         weight = normalized(atoms, shape)[0].sum(axis=1)
+        before = gaps[active]
         gaps[active] = norm.certify(smooth, coef, image, correlation, weight, dual)
+        care[active[(gaps[active] > 0.7 * before) & (count < 10)]] *= 0.01
         size = smooth.value(coef, image) + norm.alphas * weight
-        leaving = (gaps[active] <= tol) | (used >= steps)
+        leaving = (gaps[active] <= tol) | (used >= steps) | (care[active] < 1e-20)
         out, stay = np.flatnonzero(leaving), np.flatnonzero(~leaving)
         states = [rows[rows.any(axis=1)] for rows in atoms[out]]
         counts = np.full(len(out), used)

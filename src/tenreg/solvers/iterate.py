@@ -58,8 +58,12 @@ class Method(ABC):
         """Take one step on every problem."""
 
     @abstractmethod
-    def gaps(self) -> np.ndarray:
-        """Return the gaps of the current coefficients."""
+    def gaps(self, tol: np.ndarray) -> np.ndarray:
+        """Return the gaps of the current coefficients, which it may improve if above `tol`."""
+
+    def steps_to_check(self) -> float:
+        """Return after how many steps `gaps` can do more than measure."""
+        return np.inf
 
     def keep(self, stay: np.ndarray) -> None:
         """Drop all other problems."""
@@ -80,7 +84,7 @@ def iterate(method: Method, iterates: Iterates, tol: np.ndarray, steps: int) -> 
         method.step()
         if count < min(next_check, steps):
             continue
-        excess = method.gaps() / tol[active]
+        excess = method.gaps(tol[active]) / tol[active]
         better = excess < 0.8 * best[active]
         best[active[better]], best_at[active[better]] = excess[better], count
         leaving = (excess <= 1) | (count > 2 * best_at[active] + patience) | (count == steps)
@@ -96,7 +100,7 @@ def iterate(method: Method, iterates: Iterates, tol: np.ndarray, steps: int) -> 
                 break
             method.keep(stay)
             active = active[stay]
-        # Gaps seldom fall by more than a third per step, so nothing finishes sooner than this.
-        soonest = 2.5 * np.log(excess[stay].min())
-        next_check = count + int(min(max(3, count / 8, soonest), 50))
+        # Gaps seldom halve in one step, so nothing finishes sooner than this.
+        soonest = 1.4 * np.log(excess[stay].min())
+        next_check = count + int(min(max(2, count / 8, soonest), 50, method.steps_to_check() + 0.5))
     return solved

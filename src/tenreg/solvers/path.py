@@ -10,20 +10,23 @@ import numpy as np
 from tenreg.numerics.arrays import largest
 from tenreg.penalties.base import Penalty
 from tenreg.solvers import direct
-from tenreg.solvers.batch import BatchSolver
+from tenreg.solvers.batch import BatchSolver, Checked
 from tenreg.solvers.iterate import Iterates
 from tenreg.solvers.problem import Problem, Settings, Solution
 from tenreg.solvers.unpenalized import Unpenalized
 
-# Matrix products reach full speed at about this many right-hand sides.
-BATCH_SIDES = 16
+# Right-hand sides in a batch, for when steps cost the most, and for when checks do.
+BATCH_SIDES = (5, 12, 24)
 DEVICE_BATCH_SIDES = 512
 # A batch reaches no further down than this share of the last alpha solved.
 BATCH_REACH = 0.2
 # A jump further down than this goes by way of roughly solved alphas.
 LONGEST_JUMP = 0.02
+# A design this small stays in cache, where a step's cost is mostly the interpreter's.
+CACHED_ENTRIES = 500_000
+# The number of columns that may be expected to enter in one long batch.
+SURGE = 1500
 ROUGH_TOL = 1e-2
-ARRAYS_PER_PROBLEM = 14
 
 
 def alpha_tops(problem: Problem, penalty: Penalty, *, exact: bool = True) -> np.ndarray:
@@ -93,7 +96,7 @@ class _Anchor:
 
     alpha: float
     coef: np.ndarray
-    correlation: np.ndarray | None
+    duals: np.ndarray | None
     state: list[Any]
 
 
@@ -104,19 +107,19 @@ class _Path:
         self.problem, self.penalty, self.settings, self.start = problem, penalty, settings, start
         self.solver = BatchSolver(problem, penalty, settings)
         self.curvature = np.zeros(problem.n_folds)
+        self.empty_duals = self.solver.block_duals(problem.empty[1])
 
     def follow(self, alphas: np.ndarray) -> Iterator[Solution]:
         self._begin(alphas)
         done = 0
         while done < len(alphas):
-            last, size = self.anchors[-1].alpha, self._batch_size()
+            last = self.anchors[-1].alpha
             if self.penalty is not None and alphas[done] < LONGEST_JUMP * last:
                 self._solve(np.array([0.1 * last]), max(self.settings.tol, ROUGH_TOL), 2)
                 continue
-            batch = alphas[done : done + size]
-            batch = batch[batch >= min(BATCH_REACH * last, batch[0]) * (1 - 1e-9)]
+            batch = self._next_batch(alphas[done:])
             done += len(batch)
-            yield from self._solve(batch, self.settings.tol, 1 + (len(alphas) - done) // size)
+            yield from self._solve(batch, self.settings.tol, 1 + (len(alphas) - done) // len(batch))
 
     def _begin(self, alphas: np.ndarray) -> None:
         problem, penalty, start = self.problem, self.penalty, self.start
@@ -129,69 +132,100 @@ class _Path:
             elif not penalty.certified:
                 self.tops *= 1.5
         top = self.tops.max() if np.isfinite(self.tops.max()) else alphas[0]
-        self.anchors = [_Anchor(top, problem.zeros(), problem.empty[1], [None] * problem.n_folds)]
+        self.anchors = [_Anchor(top, problem.zeros(), self.empty_duals, [None] * problem.n_folds)]
         if start is not None and start.coef.any():
             self.anchors = [_Anchor(max(start.alpha, alphas[0]), start.coef, None, start.state)]
 
-    def _batch_size(self) -> int:
-        problem = self.problem
-        on_host = isinstance(problem.design.reference, np.ndarray)
-        sides = problem.n_folds * prod(problem.responses)
-        wanted = -(-(BATCH_SIDES if on_host else DEVICE_BATCH_SIDES) // sides)
-        affordable = (
-            problem.memory / 2 / (8 * ARRAYS_PER_PROBLEM * sides * sum(problem.design.shape))
-        )
-        return max(
-            1, int(min(wanted, affordable, 2 if self.penalty and self.penalty.atomic else wanted))
-        )
+    def _next_batch(self, alphas: np.ndarray) -> np.ndarray:
+        """Take the next alphas. Nearer ones start better, so take many only if checks cost most."""
+        problem, last = self.problem, self.anchors[-1].alpha
+        if len(alphas) == 1:
+            return alphas
+        wanted, sides = DEVICE_BATCH_SIDES, problem.n_folds * prod(problem.responses)
+        if isinstance(problem.design.reference, np.ndarray):
+            wanted = int(np.interp(self.solver.steps_per_check, [15, 50, 150], BATCH_SIDES))
+            wanted = BATCH_SIDES[1] if prod(problem.design.shape) < CACHED_ENTRIES else wanted
+        size = max(1, min(round(wanted / sides), int(problem.memory / 2 / problem.bytes_per_alpha)))
+        size = min(size, 2) if self.penalty and self.penalty.atomic else size
+        size = -(-len(alphas) // max(round(len(alphas) / size), 1))
+        size = min(size, int(np.sum(alphas >= BATCH_REACH * last)) or 1)
+        # Where many blocks are about to enter, a long batch would gather more than it needs.
+        while size * sides > BATCH_SIDES[0] and size > 1:
+            ratios = self._predict_ratios(alphas[size - 1])
+            if ratios is None or self.solver.working.newcomers(ratios) < SURGE:
+                break
+            size = min(size - 1, int(0.8 * size))
+        return alphas[:size]
 
-    def _predict(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Extrapolate the coefficients to each alpha, and the correlation to the last."""
+    def _predict_coef(self, alphas: np.ndarray) -> np.ndarray:
+        """Extrapolate each fold's coefficients to each alpha, along a straight line."""
         last = self.anchors[-1]
-        # An anchor as far back as the batch reaches forward keeps errors from being amplified.
-        earlier = [a for a in self.anchors if a.alpha > last.alpha and a.correlation is not None]
+        earlier = [anchor for anchor in self.anchors if anchor.alpha > last.alpha]
         if not earlier or self.penalty is None:
-            return np.repeat(last.coef[:, None], len(alphas), axis=1), last.correlation
-        reach = last.alpha - alphas[-1]
-        before = min(earlier, key=lambda anchor: abs(anchor.alpha - last.alpha - reach / 2))
+            return np.repeat(last.coef[:, None], len(alphas), axis=1)
+        # An anchor half as far back as the batch reaches keeps its errors from being amplified.
+        wanted = last.alpha + (last.alpha - alphas[-1]) / 2
+        before = min(earlier, key=lambda anchor: abs(anchor.alpha - wanted))
         ahead = np.clip((last.alpha - alphas) / (before.alpha - last.alpha), 0, 4)
-        slope = (last.coef - before.coef) * (last.coef != 0)
-        coef = last.coef[:, None] + ahead[:, None, None] * slope[:, None]
-        if self.solver.working.is_complete:
-            return coef, None
-        return coef, last.correlation + ahead[-1] * (last.correlation - before.correlation)  # type: ignore[operator]
+        slope = last.coef - before.coef
+        slope *= last.coef != 0
+        coef = ahead[:, None, None] * slope[:, None]
+        coef += last.coef[:, None]
+        return coef
+
+    def _predict_ratios(self, alpha: float) -> np.ndarray | None:
+        """Extrapolate each block's dual norm to `alpha`, and return its ratio to alpha.
+
+        A dual norm stays put while the model fits signal, and falls with alpha once it fits noise.
+        """
+        last, before = self.anchors[-1], self.anchors[max(-3, -len(self.anchors))]
+        if last.duals is None or not last.duals.size:
+            return None
+        power: Any = 0.0
+        if before.duals is not None and before.alpha > last.alpha:
+            fall = np.log((before.duals + 1e-300) / (last.duals + 1e-300))
+            power = np.clip(fall / np.log(before.alpha / last.alpha), 0, 1.5)
+        return last.duals * (alpha / last.alpha) ** power / alpha
 
     def _solve(self, alphas: np.ndarray, tol: float, batches_left: int) -> list[Solution]:
         problem, count, n_folds = self.problem, len(alphas), self.problem.n_folds
         folds, each_alpha = np.repeat(np.arange(n_folds), count), np.tile(alphas, n_folds)
-        coef, correlation = self._predict(alphas)
-        states = [self.anchors[-1].state[fold] for fold in folds]
+        coef, states = self._predict_coef(alphas), [self.anchors[-1].state[fold] for fold in folds]
         batch = Iterates(
             coef.reshape(-1, *coef.shape[2:]), self.curvature[folds], np.zeros_like(folds), states
         )
         empty = each_alpha >= self.tops[folds]
         batch.coef[empty] = 0
-        gap, correlations = np.zeros(len(folds)), problem.empty[1][folds]
-        partial = np.zeros((len(folds), *problem.loss.targets.shape))
         if not empty.all():
-            todo = np.flatnonzero(~empty)
-            part = batch.take(todo) if empty.any() else batch
-            self.solver.admit(correlation, np.full(n_folds, alphas[-1]), part.coef)
-            checked = self.solver.solve(each_alpha[todo], folds[todo], part, tol, batches_left)
-            if empty.any():
+            self.solver.admit(self._predict_ratios(alphas[-1]), batch.coef)
+        if empty.any():
+            partial = np.zeros((len(folds), *problem.loss.targets.shape))
+            checked = Checked(np.zeros(len(folds)), self.empty_duals[folds], partial)
+            if len(todo := np.flatnonzero(~empty)):
+                part = batch.take(todo)
+                checked.put(
+                    todo, self.solver.solve(each_alpha[todo], folds[todo], part, tol, batches_left)
+                )
                 batch.put(todo, part)
-                gap[todo], correlations[todo], partial[todo] = vars(checked).values()
-            else:
-                gap, correlations, partial = vars(checked).values()
+        else:
+            checked = self.solver.solve(each_alpha, folds, batch, tol, batches_left)
         self.curvature = batch.curvature[count - 1 :: count]
-        free, predictions, loss = problem.complete(batch.coef, folds, partial)
-        results = batch.coef, free, predictions, loss, gap, np.maximum(batch.n_iter, 1), batch.state
+        free, predictions, loss = problem.complete(batch.coef, folds, checked.partial)
+        results = (
+            batch.coef,
+            free,
+            predictions,
+            loss,
+            checked.gap,
+            np.maximum(batch.n_iter, 1),
+            batch.state,
+        )
         solutions = [
             Solution(float(alpha), *(values[at::count] for values in results))  # type: ignore[arg-type]
             for at, alpha in enumerate(alphas)
         ]
-        self.anchors = self.anchors[-1:] + [
-            _Anchor(solution.alpha, solution.coef, correlations[at::count], solution.state)
+        self.anchors = self.anchors[-max(3 - count, 1) :] + [
+            _Anchor(solution.alpha, solution.coef, checked.duals[at::count], solution.state)
             for at, solution in enumerate(solutions)
             if solution.alpha < self.tops.max()
         ]

@@ -11,7 +11,9 @@ from tenreg.designs.base import Design
 from tenreg.losses.base import Loss, by_response, pick
 from tenreg.losses.quadratic import Quadratic
 from tenreg.numerics.arrays import Array, Axes, like, namespace, to_numpy
-from tenreg.solvers.smooth import RowSmooth
+from tenreg.solvers.smooth import RowSmooth, Terms
+
+ARRAYS_PER_PROBLEM = 14
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,12 @@ class Problem:
         """The number of folds."""
         return len(self.loss.folds.membership)
 
+    @property
+    def bytes_per_alpha(self) -> int:
+        """The memory that iterating on every fold at one alpha takes."""
+        sides = self.n_folds * self.loss.targets.shape[1]
+        return 8 * ARRAYS_PER_PROBLEM * sides * sum(self.design.shape)
+
     def zeros(self) -> np.ndarray:
         """Return the empty model's coefficients."""
         return np.zeros((self.n_folds, self.design.shape[1], self.loss.targets.shape[1]))
@@ -104,7 +112,7 @@ class Problem:
 
     def smooth(self, folds: np.ndarray) -> RowSmooth:
         """Return the smooth part of problems in the given folds, on all the data in float64."""
-        return RowSmooth(self.design, self.loss, folds, self.multiplier, self.quadratic)
+        return RowSmooth(Terms(self.design, self.loss, self.multiplier, self.quadratic), folds)
 
     @cached_property
     def empty(self) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from tenreg.numerics.arrays import Array, inner, like, take
 from tenreg.penalties.low_rank import LowRank
-from tenreg.solvers.regularizer import Layout, Regularizer
+from tenreg.solvers.layout import Layout
+from tenreg.solvers.regularizer import Regularizer
 from tenreg.solvers.smooth import Smooth
 
 
@@ -26,7 +27,7 @@ class Projection(Regularizer):
         family: LowRank | None = None,
         ranks: np.ndarray | None = None,
     ) -> None:
-        self.support, self.curvature, self.metric = support, curvature, metric
+        self.support, self.curvature, self.metric = support, float(curvature), metric
         self.layout, self.family, self.ranks = layout, family, ranks
 
     def step(self, point: Array, lengths: np.ndarray) -> Array:

@@ -9,11 +9,14 @@ import numpy as np
 from tenreg.numerics.arrays import inner, like, namespace, per_problem
 from tenreg.solvers.iterate import Iterates, Method
 from tenreg.solvers.regularizer import Regularizer
+from tenreg.solvers.rescale import block_factors, rescaling_cost
 from tenreg.solvers.smooth import Smooth
 
 STEP_GROWTH = 1.05
 # Momentum tolerates steps somewhat longer than the inverse curvature; longer ones are retaken.
 OVERSHOOT = 2.0
+# How many times its own cost to wait before the first rescaling, and after one that helped.
+PATIENCE, EAGERNESS = 2.5, 0.7
 
 
 class Proximal(Method):
@@ -27,8 +30,9 @@ class Proximal(Method):
         self.image = smooth.image(self.coef)
         xp = namespace(self.coef)
         self.last, self.last_image = xp.zeros_like(self.coef), xp.zeros_like(self.image)
-        self.metric = None if regularizer.metric is None else like(regularizer.metric, self.coef)
         self.curvature, self.age = start.curvature.copy(), np.zeros(len(start.coef))
+        # Steps since the last rescaling, and how many times its cost to wait for the next.
+        self.unscaled, self.patience, self.eagerness = 0, PATIENCE, EAGERNESS
 
     def step(self) -> None:
         momentum = per_problem(self.age / (self.age + 3), self.coef)
@@ -36,8 +40,7 @@ class Proximal(Method):
         self.last_image *= momentum
         ahead = self.coef + self.last
         pull = self.smooth.correlation(ahead, self.image + self.last_image)
-        if self.metric is not None:
-            pull /= self.metric
+        pull = self.regularizer.precondition(pull)
         while True:
             self.lengths = 1 / self.curvature
             self.point = pull * per_problem(self.lengths, pull)
@@ -47,7 +50,7 @@ class Proximal(Method):
             move = moved - self.coef
             move_image = self.smooth.image(move)
             correction = move - self.last
-            weighted = correction if self.metric is None else correction * self.metric
+            weighted = self.regularizer.measure(correction)
             size = inner(weighted, correction)
             met = self.smooth.curvature(correction, move_image - self.last_image)
             met /= np.where(size > 0, size, np.inf)
@@ -63,7 +66,36 @@ class Proximal(Method):
         self.age = np.where(inner(weighted, move) < 0, 0, self.age + 1)
         self.coef, self.last, self.last_image = moved, move, move_image
         self.image += move_image
+        self.unscaled += 1
 
-    def gaps(self) -> np.ndarray:
+    def gaps(self, tol: np.ndarray) -> np.ndarray:
         correlation = self.smooth.correlation(self.coef, self.image)
-        return self.regularizer.gaps(self.smooth, self.coef, self.image, correlation)
+        gaps = self.regularizer.gaps(self.smooth, self.coef, self.image, correlation)
+        if self.steps_to_check() > 0.5 or np.all(gaps <= tol):
+            return gaps
+        self._rescale(correlation)
+        before, correlation = gaps, self.smooth.correlation(self.coef, self.image)
+        gaps = self.regularizer.gaps(self.smooth, self.coef, self.image, correlation)
+        # A rescaling that helped is soon repeated, but ever less soon: it costs the momentum.
+        self.eagerness *= 1.3
+        helped = np.median(gaps / np.maximum(before, 1e-300)) < 0.3
+        self.patience = self.eagerness if helped else 2 * self.patience
+        return gaps
+
+    def steps_to_check(self) -> float:
+        size = self.regularizer.block_size
+        return (
+            self.patience * rescaling_cost(self.smooth, self.coef, size) - self.unscaled
+            if size
+            else np.inf
+        )
+
+    def _rescale(self, correlation: np.ndarray) -> None:
+        costs = self.regularizer.block_costs(self.coef)
+        factors = block_factors(self.smooth, self.coef, correlation, costs)
+        factors = np.repeat(factors, self.regularizer.block_size, axis=1)[..., None]
+        move = (factors - 1) * self.coef
+        # Rescaling leaves the subgradient as it was, so the last point moves in step.
+        self.coef, self.point = self.coef + move, (self.point + move) * (factors > 0)
+        self.image += self.smooth.image(move)
+        self.age[:], self.unscaled = 0, 0

@@ -3,18 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from tenreg.numerics.arrays import (
     Array,
-    Axes,
     inner,
     largest,
     like,
-    namespace,
     per_problem,
     take,
     to_double,
@@ -24,44 +21,10 @@ from tenreg.numerics.arrays import (
 from tenreg.penalties.base import Penalty
 from tenreg.penalties.overlap import settle, split_bound, sweep
 from tenreg.solvers.certificate import relative_gap
+from tenreg.solvers.layout import Layout
 from tenreg.solvers.smooth import Smooth
 
 SWEEPS_PER_STEP = 2
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How ``(problems, columns, responses)`` arrays map to batches of tensors.
-
-    In memory the tensor's axes come in the given `order`. The last `n_responses` are responses.
-    """
-
-    shape: Axes
-    order: Axes
-    n_responses: int
-
-    @classmethod
-    def natural(cls, covariates: Axes, responses: Axes) -> "Layout":
-        """Return the layout of the design's own column order."""
-        shape = covariates + responses
-        return cls(shape, tuple(range(len(shape))), len(responses))
-
-    def __post_init__(self) -> None:
-        stored = tuple(self.shape[axis] for axis in self.order)
-        columns = int(np.prod(stored[: len(stored) - self.n_responses]))
-        to_memory = (0, *(axis + 1 for axis in self.order))
-        to_tensor = tuple(to_memory.index(axis) for axis in range(len(to_memory)))
-        object.__setattr__(self, "_plan", (stored, columns, to_memory, to_tensor))
-
-    def tensor(self, flat: Array) -> Array:
-        """View flat coefficients as tensors."""
-        xp, (stored, _, _, to_tensor) = namespace(flat), self._plan  # type: ignore[attr-defined]
-        return xp.permute_dims(xp.reshape(flat, (-1, *stored)), to_tensor)
-
-    def flat(self, tensor: Array) -> Array:
-        """Undo `tensor`."""
-        xp, (_, columns, to_memory, _) = namespace(tensor), self._plan  # type: ignore[attr-defined]
-        return xp.reshape(xp.permute_dims(tensor, to_memory), (tensor.shape[0], columns, -1))
 
 
 class Regularizer(ABC):
@@ -74,6 +37,20 @@ class Regularizer(ABC):
     """
 
     metric: Array = None
+    #: If the term is a sum of norms of runs of so many columns, which `block_costs` gives.
+    block_size = 0
+
+    def block_costs(self, coef: np.ndarray) -> np.ndarray:
+        """Return each block's share of the term, as ``(problems, blocks)``."""
+        raise NotImplementedError
+
+    def precondition(self, pull: Array) -> Array:
+        """Apply the inverse of the metric."""
+        return pull if self.metric is None else pull / like(self.metric, pull)
+
+    def measure(self, change: Array) -> Array:
+        """Apply the metric."""
+        return change if self.metric is None else change * like(self.metric, change)
 
     @abstractmethod
     def step(self, point: Array, lengths: np.ndarray) -> Array:
@@ -167,10 +144,16 @@ class NormTerm(Strengths):
 
     def step(self, point: Array, lengths: np.ndarray) -> Array:
         tensor = self.layout.tensor(point)
+        return self.layout.flat(self.penalty.shrink(tensor, self.levels(tensor, lengths)))
+
+    def levels(self, tensor: Array, lengths: np.ndarray) -> Array:
+        """Return the step of the penalty's proximal map, for each problem and block."""
         levels = per_problem(lengths * self.alphas, tensor)
-        if self.block_metric is not None:
-            levels = levels / like(self.block_metric, levels)
-        return self.layout.flat(self.penalty.shrink(tensor, levels))
+        return levels if self.block_metric is None else levels / like(self.block_metric, levels)
+
+    def block_costs(self, coef: np.ndarray) -> np.ndarray:
+        values = self.penalty.values(self.layout.tensor(coef))
+        return self.alphas[:, None] * values.reshape(len(coef), -1)
 
     def _dual_bound(self, correlation: Array) -> np.ndarray:
         alphas = per_problem(self.alphas, correlation)
@@ -181,9 +164,12 @@ class NormTerm(Strengths):
         return self.penalty.shrink(tensor, per_problem(self.alphas, tensor))
 
     def gaps(self, smooth: Smooth, coef: Array, image: Array, correlation: Array) -> np.ndarray:
-        norm = total(self.penalty.values(self.layout.tensor(coef)))
         dual = np.inf if self.needs_ridge else self._dual_bound(self.layout.tensor(correlation))
-        return self.certify(smooth, coef, image, correlation, norm, dual)
+        return self.certify(smooth, coef, image, correlation, self.norms(coef), dual)
+
+    def norms(self, coef: Array) -> np.ndarray:
+        """Return each problem's R(T)."""
+        return total(self.penalty.values(self.layout.tensor(coef)))
 
     def certify(
         self, smooth: Smooth, coef: Array, image: Array, correlation: Array, norm: Any, dual: Any

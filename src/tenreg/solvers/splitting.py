@@ -11,7 +11,8 @@ import numpy as np
 from tenreg.designs.base import Design
 from tenreg.losses.base import Loss, pick
 from tenreg.losses.squared import SquaredLoss
-from tenreg.numerics.arrays import Array, inner, like, multiply, namespace, per_problem
+from tenreg.numerics.arrays import Array, inner, like, namespace, per_problem
+from tenreg.numerics.products import multiply
 from tenreg.solvers.iterate import Iterates, Method
 from tenreg.solvers.regularizer import Regularizer
 from tenreg.solvers.smooth import Smooth, fold_spans
@@ -122,7 +123,7 @@ class Splitting(Method):
         self.stiffness = self.stiffness * np.clip(change, 0.2, 5)
         self.old_coef, self.old_dual = self.coef, self.dual
 
-    def gaps(self) -> np.ndarray:
+    def gaps(self, tol: np.ndarray) -> np.ndarray:
         image = self.smooth.image(self.coef)
         correlation = self.smooth.correlation(self.coef, image)
         return self.regularizer.gaps(self.smooth, self.coef, image, correlation)

@@ -1,6 +1,5 @@
 """The columns that a solve works on: gathered once, and multiplied the cheaper way."""
 
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -8,18 +7,24 @@ import numpy as np
 
 from tenreg.designs.base import Design
 from tenreg.losses.base import pick_like
-from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.arrays import Array, like, merge_axes, namespace, split_axes, to_numpy
 from tenreg.penalties.axes import others
 from tenreg.penalties.base import Penalty
+from tenreg.solvers.layout import Layout
 from tenreg.solvers.problem import Problem
-from tenreg.solvers.regularizer import Layout
-from tenreg.solvers.smooth import GramSmooth, RowSmooth, Smooth
+from tenreg.solvers.smooth import (
+    GramSmooth,
+    PassSmooth,
+    RowSmooth,
+    Smooth,
+    Terms,
+    gram_step_cost,
+    row_step_cost,
+)
 
-# A product with fewer right-hand sides than this waits on memory and takes no less time.
-NARROWEST_PRODUCT = 12
 # Below this many entries, choosing columns costs more than it saves.
 SMALL_DESIGN = 60_000
+SPARE = 1.3
 
 
 class Columns:
@@ -27,7 +32,7 @@ class Columns:
 
     def __init__(self, design: Design) -> None:
         self.design, self.grams = design, None
-        self._spreads = np.zeros(0)
+        self._spreads, self._along = np.zeros(0), None
 
     def extend(self, more: Design) -> None:
         """Append columns."""
@@ -43,27 +48,30 @@ class Columns:
             * namespace(self.design.reference).finfo(self.design.reference.dtype).bits
             / 8
         )
-        if not problem.loss.is_plain or size > problem.memory / 2:
+        if size > problem.memory / 2:
             return False
-        by_rows = (
-            2 * self.design.product_cost() * max(sides, NARROWEST_PRODUCT) + 100 * rows * sides
-        )
-        by_grams = folds * width**2 * max(sides / folds, NARROWEST_PRODUCT)
+        saved = row_step_cost(self.design, sides) + 1e6 - gram_step_cost(width, folds, sides)
         known = 0 if self.grams is None else self.grams.shape[1]
-        return steps * (by_rows + 1e6 - by_grams) > 0.4 * (rows + 200 * folds) * (
-            width**2 - known**2
-        )
+        return steps * saved > 0.6 * (rows + 200 * folds) * (width**2 - known**2)
+
+    def along_free(self, loss: Any) -> Array:
+        """Return each fold's inner products of the columns with the free terms' basis."""
+        along, (_, width) = self._along, self.design.shape
+        if along is None or along.shape[1] < width:
+            basis = like(loss.roots * loss.free_basis[0][:, 0], self.design.reference)
+            nothing = like(np.zeros((basis.shape[0], width, 0)), basis)
+            self._along = along = self.design.adjoint(basis) if basis.shape[2] else nothing
+        return along
 
     def updated_grams(self, loss: Any) -> Array:
         """Return the Gram matrices with the free terms projected out, adding new columns."""
-        assert isinstance(loss, SquaredLoss)
         # Threads share this object, so the matrices are read once and replaced whole.
         xp, grams = namespace(self.design.reference), self.grams
         known = 0 if grams is None else grams.shape[1]
         if known < self.design.shape[1]:
             new = self.design.grams(loss.folds, known)
             if loss.free.shape[2]:
-                along = self.design.adjoint(like(loss.roots * loss.free_basis[0][:, 0], new))
+                along = self.along_free(loss)
                 for fold in range(new.shape[0]):
                     new[fold, ...] -= along[fold, known:, :] @ along[fold, ...].T
             if grams is not None:
@@ -75,7 +83,7 @@ class Columns:
         """Return roughly each column's variance, from a sample of the rows."""
         if len(self._spreads) < self.design.shape[1]:
             rows = np.flatnonzero(loss.folds.weights)
-            rows = rows[:: max(1, len(rows) // 200)]
+            rows = rows[:: max(1, len(rows) // 64)]
             sample, weights = self.design.rows(rows), loss.folds.weights[rows]
             weights = weights / weights.sum()
             if loss.free.shape[2]:
@@ -127,6 +135,21 @@ class WorkingSet:
         """An array with the library, device and precision of the iterations."""
         return self.design.reference
 
+    def has_runs(self) -> bool:
+        """Say whether the penalty has several blocks, each on a run of consecutive columns."""
+        layout = self.layout
+        covariates = layout.order[: len(layout.order) - layout.n_responses]
+        stored = [axis in self.penalty.block_axes(len(layout.shape)) for axis in covariates]
+        return bool(stored) and stored[0] and stored == sorted(stored, reverse=True)
+
+    def block_size(self) -> int:
+        """Return the size of the penalty's blocks if they can be rescaled, else zero."""
+        simple = prod(self.problem.responses) == 1 and not self.quadratic.roughness
+        if not (simple and self.design.offers_blocks and self.has_runs()):
+            return 0
+        shape = self.layout.shape
+        return self.width // prod(shape[axis] for axis in self.penalty.block_axes(len(shape)))
+
     def use_float64(self) -> None:
         """Iterate in float64 from now on."""
         self.single = False
@@ -151,14 +174,20 @@ class WorkingSet:
         """Return the working set grown by the blocks in `used` and the best by `scores`."""
         return self
 
+    def newcomers(self, ratios: np.ndarray) -> int:
+        """Count the columns outside the set whose blocks' dual norms exceed alpha."""
+        return 0
+
     def smooth(self, folds: np.ndarray, steps: float) -> Smooth:
         """Return the smooth part of problems in `folds`, for about `steps` steps from now on."""
         problem, columns = self.problem, self._columns()
-        if not columns.wants_grams(problem, len(folds) * prod(problem.responses), steps):
-            return RowSmooth(columns.design, problem.loss, folds, self.multiplier, self.quadratic)
-        grams, (empty, cross) = columns.updated_grams(problem.loss), problem.empty
-        cross = pick_like(self.reduce(cross), folds, grams)
-        return GramSmooth(grams, cross, empty[folds], folds, self.multiplier, self.quadratic)
+        terms = Terms(columns.design, problem.loss, self.multiplier, self.quadratic)
+        if not problem.loss.is_plain:
+            return RowSmooth(terms, folds)
+        empty, cross = problem.empty[0], self.reduce(problem.empty[1])
+        if columns.wants_grams(problem, len(folds) * prod(problem.responses), steps):
+            return GramSmooth(terms, folds, cross, empty, columns.updated_grams(problem.loss))
+        return PassSmooth(terms, folds, cross, empty, columns.along_free(problem.loss))
 
     def curvatures(self) -> np.ndarray:
         """Return roughly the diagonal of the Hessian, one entry per column, all positive."""
@@ -175,12 +204,11 @@ class WorkingSet:
 
         Columns in different units would otherwise all move at the pace of the largest.
         """
-        shape, responses = self.layout.shape, self.layout.n_responses
-        layout = replace(self.layout, shape=shape[: len(shape) - responses] + (1,) * responses)
-        diagonal = layout.tensor(self.curvatures()[None, :, None])
+        layout, shape = self.layout, self.layout.shape
+        diagonal = layout.column_tensor(self.curvatures())
         inside = tuple(axis + 1 for axis in others(axes, len(shape)))
         blocks = diagonal.mean(axis=inside, keepdims=True)
-        if blocks.max() < 4 * blocks.min():
+        if blocks.max() < 6 * blocks.min():
             return None, None
         blocks = blocks / blocks.mean()
         return layout.flat(np.broadcast_to(blocks, diagonal.shape)), blocks
@@ -207,18 +235,26 @@ class BlockSet(WorkingSet):
         return self.gathered
 
     def use_float64(self) -> None:
-        self.single, self.gathered = False, None
-        for piece in self.pieces:
-            self._gather(piece)
+        self.single, self.pieces = False, []
+        self.gathered = Columns(self.problem.design.columns(self.index, single=False))
 
-    def _gather(self, piece: Design) -> None:
-        piece = piece.columns(None, True) if self.single else piece
-        if self.gathered is None:
-            self.gathered = Columns(piece)
+    def _gather(self, index: np.ndarray) -> None:
+        design = self.problem.design
+        # Predicting from a copy pays while it is a small part of the design.
+        if self.single and 4 * len(self.index) <= design.shape[1]:
+            self.pieces.append(design.columns(index, single=False))
+            more = self.pieces[-1].columns(None, single=True)
         else:
-            self.gathered.extend(piece)
+            self.pieces, more = [], design.columns(index, self.single)
+        if self.gathered is None:
+            self.gathered = Columns(more)
+        else:
+            self.gathered.extend(more)
 
     def predict(self, coef: np.ndarray, smooth: RowSmooth) -> Array:
+        pieces = self.pieces if self.single else [self.design]
+        if not pieces:
+            return super().predict(coef, smooth)
         scaled, center = like(self.reduce(coef), smooth.reference), self.problem.design.center
         if self.multiplier is not None:
             scaled = scaled * pick_like(self.multiplier, smooth.folds, scaled)
@@ -226,7 +262,7 @@ class BlockSet(WorkingSet):
             0.0 if center is None else like(center[None, self.index], scaled) @ scaled,
             0,
         )
-        for piece in self.pieces:
+        for piece in pieces:
             prediction = prediction + piece.forward(scaled[:, first : first + piece.shape[1], :])
             first += piece.shape[1]
         return prediction
@@ -240,41 +276,45 @@ class BlockSet(WorkingSet):
         return whole
 
     def by_block(self, tensors: np.ndarray) -> np.ndarray:
-        """Return the largest entry of a batch of tensors in each block of columns."""
-        kept = tuple(axis + 1 for axis in self.axes)
-        return tensors.max(axis=others(kept, tensors.ndim)).ravel()
+        """Return each tensor's largest entry in each block of columns."""
+        kept = (0, *(axis + 1 for axis in self.axes))
+        return tensors.max(axis=others(kept, tensors.ndim)).reshape(len(tensors), -1)
 
     def admit(self, scores: np.ndarray, used: np.ndarray | None = None) -> WorkingSet:
         count, size = self.members.shape
-        scores = scores.copy()
-        scores[self.blocks] = 0
+        # Those just short of entering come too, since a miss costs another pass over the data.
+        wanted = int(SPARE * np.count_nonzero(scores > 1 - 1e-3)) + 32 // size
+        new = np.argpartition(-scores, min(wanted, count - 1))[:wanted]
+        new = np.setdiff1d(new[scores[new] > 0.7], self.blocks)
         # Far from the solution most blocks look promising, so at most double the set.
-        room = max(len(self.blocks), -(-192 // size))
-        new = np.flatnonzero(scores > 0)
-        self.is_short = len(new) > room
+        room = max(len(self.blocks), -(-192 // size), count // 24)
+        self.is_short = bool(np.count_nonzero(scores[new] > 1) > room)
         new = new[np.argsort(-scores[new])[:room]]
         if used is not None:
             used[self.blocks] = False
             new = np.union1d(new, np.flatnonzero(used))
         if not len(new) and not len(self.blocks):
             new = np.zeros(1, dtype=int)
-        design = self.problem.design
-        fits = design.copy_bytes(design.shape[1], self.single) <= self.problem.memory / 2
+        total = len(self.blocks) + len(new)
         crowded = (
-            2 * design.copy_bytes((len(self.blocks) + len(new)) * size, False) > self.problem.memory
+            2 * self.problem.design.copy_bytes(total * size, self.single) > self.problem.memory
         )
-        if crowded or (fits and len(self.blocks) + len(new) > 0.7 * count):
+        in_order = self.axes == tuple(range(len(self.axes)))
+        if crowded or (total > 0.7 * count and in_order):
             return WorkingSet(self.problem, self.whole_penalty, self.single)
         if len(new):
             self._append(np.sort(new))
         return self
 
+    def newcomers(self, ratios: np.ndarray) -> int:
+        entering = ratios.max(axis=0) > 1
+        return int(entering.sum() - entering[self.blocks].sum()) * self.members.shape[1]
+
     def _append(self, new: np.ndarray) -> None:
         problem, first = self.problem, self.axes[0]
-        self.pieces.append(problem.design.columns(self.members[new].ravel(), single=False))
-        self._gather(self.pieces[-1])
         self.blocks = np.concatenate([self.blocks, new])
         self.index = self.members[self.blocks].ravel()
+        self._gather(self.members[new].ravel())
         # The chosen blocks line up along the first of their axes; the others shrink to length 1.
         groups = (self.axes, others(self.axes, len(problem.shape)))
 
