@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tenreg.models.paths import alpha_max, regularization_path
     from tenreg.models.regression import TensorRegression, TensorRegressionCV
     from tenreg.models.stability import stability_selection
+    from tenreg.models.var import SparseVAR
     from tenreg.penalties import (
         L1,
         Group,
@@ -34,6 +35,7 @@ _HOMES = {
     "models.pairwise": "PairwiseRegression",
     "models.paths": "alpha_max regularization_path",
     "models.stability": "stability_selection",
+    "models.var": "SparseVAR",
 }
 _MODULES = {"datasets": "datasets", "metrics": "models.metrics"}
 
@@ -46,6 +48,7 @@ __all__ = [
     "PairwiseNuclear",
     "PairwiseRegression",
     "Penalty",
+    "SparseVAR",
     "TensorClassifier",
     "TensorClassifierCV",
     "TensorNuclear",

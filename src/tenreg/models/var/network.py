@@ -1,0 +1,60 @@
+"""The Granger network: which series help to forecast which."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tenreg.models.var.regression import LaggedRegression, moments
+from tenreg.numerics.arrays import divide
+
+
+def granger_table(
+    regression: LaggedRegression, coef: np.ndarray, names: pd.Index, level: float
+) -> pd.DataFrame:
+    """Return a row for each pair of different series that `coef` links, strongest first."""
+    spread, count = moments(regression.values)[1], len(names)
+    strength = divide(np.linalg.norm(coef, axis=0) * spread[:, None], spread)
+    sources, targets = np.nonzero(coef.any(axis=0) & ~np.eye(count, dtype=bool))
+    p_values, recent = np.full((count, count), np.nan), regression.recent()
+    for target in np.unique(targets):
+        p_values[:, target] = _p_values(regression, recent, coef[..., target] != 0, target)
+    table = pd.DataFrame(
+        {
+            "source": names[sources].to_flat_index(),
+            "target": names[targets].to_flat_index(),
+            "strength": strength[sources, targets],
+            "strongest_lag": 1 + np.abs(coef[:, sources, targets]).argmax(axis=0),
+            "p_value": p_values[sources, targets],
+        }
+    )
+    # The penalty picked these links from all pairs, so all pairs count as tested.
+    table["significant"] = table["p_value"] * count * (count - 1) < level
+    return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+
+
+def _p_values(
+    regression: LaggedRegression, recent: np.ndarray, used: np.ndarray, target: int
+) -> np.ndarray:
+    """F-test each source in the least-squares fit of one target on its own and the `used` lags."""
+    used[:, target] = True
+    seen, p_values = regression.observed[:, target], np.full(used.shape[1], np.nan)
+    columns = np.column_stack([recent[:, used], regression.free[:, 1:]])[seen]
+    left = len(columns) - columns.shape[1] - 1
+    if left < 1:
+        return p_values
+    mean, spread = moments(columns)
+    columns = divide(columns - mean, spread)
+    y = regression.values[regression.rows[seen], target]
+    y = y - y.mean()
+    # The trace of ridge leaves a source that others duplicate with a huge variance: no evidence.
+    inverse = np.linalg.inv(columns.T @ columns + 1e-11 * len(y) * np.eye(columns.shape[1]))
+    estimate = inverse @ (columns.T @ y)
+    noise = max(np.sum((y - columns @ estimate) ** 2) / left, 1e-20 * (y @ y))
+    owners = np.nonzero(used)[1]
+    sources, sizes = np.unique(owners, return_counts=True)
+    explained = [
+        estimate[own] @ np.linalg.solve(inverse[np.ix_(own, own)], estimate[own])
+        for own in (np.flatnonzero(owners == source) for source in sources)
+    ]
+    p_values[sources] = stats.f.sf(np.array(explained) / sizes / noise, sizes, left)
+    return p_values

@@ -1,0 +1,162 @@
+"""Series as a regression on their own past, in the form that the solver takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenreg.designs.base import Folds
+from tenreg.designs.build import make_design
+from tenreg.losses.squared import SquaredLoss
+from tenreg.models.var.dynamics import Process, lagged
+from tenreg.models.var.recipes import AXES
+from tenreg.numerics.arrays import divide
+from tenreg.selection.study import Study
+from tenreg.solvers.problem import Problem, Solution
+
+# Rows that touch a missing value are left out if that keeps this share of them.
+COMPLETE_SHARE = 0.8
+PERSISTENT = 0.9
+MEMORY = 1e9
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What turns series into a regression.
+
+    Attributes
+    ----------
+    random_walk : (series,) array of bool, or None
+        The series that shrink toward a random walk; None for those that look persistent.
+    """
+
+    lags: int
+    exog_lags: int
+    standardize: bool
+    random_walk: np.ndarray | None
+
+    @property
+    def first_row(self) -> int:
+        """The first row whose lags all exist."""
+        return max(self.lags, self.exog_lags)
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and standard deviation, skipping NaN; exact if it is constant."""
+    seen = ~np.isnan(values)
+    count, first = np.maximum(seen.sum(axis=0), 1), np.nan_to_num(np.fmax.reduce(values, axis=0))
+    mean = first + np.nansum(values - first, axis=0) / count
+    return mean, np.sqrt(np.nansum((values - mean) ** 2, axis=0) / count)
+
+
+def autocorrelation(values: np.ndarray) -> np.ndarray:
+    """Return each series' correlation with its previous value."""
+    centred = values - moments(values)[0]
+    products = moments(centred[1:] * centred[:-1])[0]
+    return np.clip(divide(products, moments(centred**2)[0]), -1, 1)
+
+
+def bridged(values: np.ndarray, known: int) -> np.ndarray:
+    """Fill gaps from each series' own past, by an AR(1) of the first `known` rows."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    mean, memory = moments(values[:known])[0], autocorrelation(values[:known])
+    filled = np.where(missing, mean, values)
+    for row in 1 + np.flatnonzero(missing[1:].any(axis=1)):
+        filled[row] = np.where(missing[row], mean + memory * (filled[row - 1] - mean), filled[row])
+    return filled
+
+
+def persistent(values: np.ndarray) -> np.ndarray:
+    """Say which series are close to a random walk."""
+    # The sample autocorrelation of a random walk falls short of one by about 5 / rows.
+    shortfall = np.minimum(5 / np.maximum((~np.isnan(values)).sum(axis=0), 1), 0.3)
+    return autocorrelation(values) + shortfall > PERSISTENT
+
+
+class LaggedRegression:
+    """One regression for each of the ascending `ends`, on the rows before that end.
+
+    The windows are the folds of one study, so the solver multiplies each row once and adds it to
+    the Gram matrices of all later windows. It centres and scales the lags in each window. What the
+    windows must share (the targets' units, the random walks, the filling of gaps) comes from the
+    shortest, so that no window sees its future.
+
+    Attributes
+    ----------
+    rows : array
+        The periods that are regressed on their past.
+    filled : (periods, series) array
+        The series with their gaps bridged.
+    observed : (rows, series) array of bool
+    free : (rows, terms) array
+        The intercept's column, then the exogenous series by lag.
+    """
+
+    def __init__(
+        self, values: np.ndarray, exog: np.ndarray, layout: Layout, ends: np.ndarray | None = None
+    ) -> None:
+        ends = np.array([len(values)]) if ends is None else ends
+        self.values, self.exog, self.layout = values, exog, layout
+        self.filled, past = bridged(values, ends[0]), values[: ends[0]]
+        self.random_walk = persistent(past) if layout.random_walk is None else layout.random_walk
+        self.rows = rows = self._usable_rows(ends)
+        self.observed = ~np.isnan(values[rows])
+        known = lagged(exog, rows, range(layout.exog_lags + 1)).reshape(len(rows), -1)
+        self.free = np.column_stack([np.ones(len(rows)), known])
+
+        targets = values[rows] - self.random_walk * self.filled[rows - 1]
+        spread = moments(targets[rows < ends[0]])[1]
+        #: The series that vary in the shortest window; later windows cannot scale the others.
+        self.varies = spread > 0
+        self.scale = np.where(self.varies & layout.standardize, spread, 1.0)
+        if len(ends) > 1:
+            targets = np.where(self.varies, targets, 0.0)
+        loss = SquaredLoss(
+            np.nan_to_num(targets / self.scale),
+            Folds(np.ones(len(rows)), (rows < ends[:, None]).astype(float)),
+            self.free[None],
+            None if self.observed.all() else self.observed,
+        )
+        recent = self.recent()
+        design = make_design(recent, memory=MEMORY, centred=True)
+        self.study = Study(design, loss, recent.shape[1:], recent.shape[2:], AXES, memory=MEMORY)
+
+    def _usable_rows(self, ends: np.ndarray) -> np.ndarray:
+        layout, missing = self.layout, np.isnan(self.values)
+        rows = np.arange(layout.first_row, ends[-1])
+        exog_gaps = lagged(np.isnan(self.exog).any(axis=1), rows, range(layout.exog_lags + 1))
+        rows = rows[~exog_gaps.any(axis=1) & ~missing[rows].all(axis=1)]
+        if (count := np.count_nonzero(rows < ends[0])) < 2:
+            raise ValueError(
+                f"{ends[0]} rows leave {count} to fit with lags={layout.lags}. "
+                "Use fewer lags or more rows."
+            )
+        complete = ~lagged(missing.any(axis=1), rows, range(layout.lags + 1)).any(axis=1)
+        return rows[complete] if complete[:count].mean() >= COMPLETE_SHARE else rows
+
+    def recent(self) -> np.ndarray:
+        """Return the regressors, as ``(rows, lag, source)``."""
+        return lagged(self.filled, self.rows, range(1, self.layout.lags + 1))
+
+    def processes(self, problem: Problem, solution: Solution) -> list[Process]:
+        """Return each window's equations."""
+        coefs, frees = (part * self.scale for part in problem.in_data_units(solution))
+        coefs[:, 0] += np.diag(self.random_walk)
+        return [self._process(coef, free) for coef, free in zip(coefs, frees, strict=True)]
+
+    def around(self, coef: np.ndarray) -> Process:
+        """Return the equations with `coef`, and the free terms that fit best beside it."""
+        left = np.nan_to_num(self.values[self.rows]) - np.tensordot(self.recent(), coef, 2)
+        partial = self.study.loss.targets - left / self.scale
+        loss = self.study.loss.batch(np.zeros(1, dtype=int), partial)
+        return self._process(coef, loss.free_terms(partial[None])[0] * self.scale)
+
+    def residuals(self, process: Process) -> np.ndarray:
+        """Return the one-step errors in `rows`, with zero where a series is missing."""
+        fitted = process.forecasts(self.filled, self.exog, self.rows, 1)[:, 0]
+        return np.nan_to_num(self.values[self.rows] - fitted)
+
+    def _process(self, coef: np.ndarray, free: np.ndarray) -> Process:
+        shape = self.layout.exog_lags + 1, self.exog.shape[1], coef.shape[2]
+        return Process(coef, free[0], free[1:].reshape(shape))

@@ -1,0 +1,177 @@
+"""Choosing lags, recipes and alphas by forecasts from rolling origins."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from tenreg.models.var.dynamics import Process, lagged
+from tenreg.models.var.recipes import Recipe
+from tenreg.models.var.regression import LaggedRegression, Layout, moments
+from tenreg.progress import Progress
+from tenreg.solvers.path import alpha_tops, follow_path
+from tenreg.solvers.problem import Settings
+
+HELD_OUT_SHARE = 1 / 3
+FEWEST_ROWS = 6
+TUNING_TOL = 3e-3
+# Neighbouring alphas differ by these factors: while only favoured terms enter, and after that.
+COARSE_STEP, FINE_STEP, FINE_COUNT = 0.3, 0.65, 26
+# A path ends after so many alphas in a row that lower the error by less than this share.
+PATIENCE, PROGRESS = 2, 1e-4
+# From so many multiplications in a step of the solver: the windows, and the automatic recipes.
+EFFORT = ((2e9, 1, 1), (5e7, 2, 3), (2e6, 4, 4), (0, 6, 8))
+
+
+def effort(lags: int, series: int) -> tuple[int, int]:
+    """Return how many windows and automatic recipes a panel of this size affords."""
+    return next((windows, count) for cost, windows, count in EFFORT if lags**2 * series**3 >= cost)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One of the fits that are averaged."""
+
+    recipe: Recipe
+    alpha: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """How a fit forecast.
+
+    Attributes
+    ----------
+    score : float
+        The logarithm of the geometric mean of the series' mean squared errors. Units do not
+        affect it, and no single wild series can dominate it.
+    influence : (origins,) array
+        Each origin's first-order share in the score, for paired standard errors.
+    """
+
+    lags: int
+    member: Member
+    score: float
+    influence: np.ndarray
+    gap: float
+
+
+class Tuner:
+    """Forecasts the last third of the series, refitting before each of several blocks of it."""
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        exog: np.ndarray,
+        first_row: int,
+        *,
+        windows: int,
+        horizon: int,
+        settings: Settings,
+        progress: Progress,
+    ) -> None:
+        self.values, self.exog, self.horizon, self.progress = values, exog, horizon, progress
+        self.settings = replace(settings, tol=max(settings.tol, TUNING_TOL))
+        self.trials: list[Trial] = []
+        usable = np.arange(first_row, len(values) - horizon + 1)
+        usable = usable[~np.isnan(values[usable]).all(axis=1) & ~np.isnan(exog[usable]).any(axis=1)]
+        if len(usable) < FEWEST_ROWS:
+            raise ValueError(
+                f"Tuning needs {FEWEST_ROWS} rows beyond the lags and the horizon, and there are "
+                f"{len(usable)}. Use fewer lags, or give lags, penalty and alpha."
+            )
+        self.origins = usable[-int(HELD_OUT_SHARE * len(usable)) :]
+        self.blocks = np.array_split(self.origins, min(windows, len(self.origins)))
+        self.actual = lagged(values, self.origins, range(0, -horizon, -1))
+
+    def best_of_each(
+        self, layout: Layout, recipes: list[Recipe], alpha: float | None
+    ) -> list[Trial]:
+        """Return each recipe's best trial, searching for its alpha unless that is given."""
+        ends = np.array([block[0] for block in self.blocks])
+        regression = LaggedRegression(self.values, self.exog, layout, ends)
+        best = []
+        for recipe in recipes:
+            self.progress.stage(f"Tuning {recipe.penalty}, {layout.lags} lags", None)
+            path = self._follow(regression, recipe, alpha)
+            self.trials += path
+            best.append(min(path, key=lambda trial: trial.score))
+        return best
+
+    def _follow(
+        self, regression: LaggedRegression, recipe: Recipe, alpha: float | None
+    ) -> list[Trial]:
+        study, layout = regression.study, regression.layout
+        problem, penalty = study.pose(recipe.choice(study.shape, layout.standardize))
+        assert penalty is not None
+        alphas, entry = np.array([alpha]), np.inf
+        if alpha is None:
+            top, entry = (
+                float(alpha_tops(problem, norm, exact=False).max()) or 1.0
+                for norm in (penalty, recipe.norm(study.shape))
+            )
+            alphas = _grid(top, min(top, entry))
+        path: list[Trial] = []
+        for solution in follow_path(problem, penalty, alphas, self.settings):
+            score, influence = self._score(regression, regression.processes(problem, solution))
+            member = Member(recipe, solution.alpha)
+            path.append(Trial(layout.lags, member, score, influence, float(solution.gap.max())))
+            self.progress.advance()
+            # Until the strongest terms are well in, a flat error says nothing about the rest.
+            if solution.alpha < 0.3 * entry and _has_turned(path):
+                break
+        return path
+
+    def _score(
+        self, regression: LaggedRegression, processes: list[Process]
+    ) -> tuple[float, np.ndarray]:
+        with np.errstate(over="ignore", invalid="ignore"):
+            forecasts = [
+                process.forecasts(regression.filled, self.exog, block, self.horizon)
+                for process, block in zip(processes, self.blocks, strict=True)
+            ]
+            squares = np.minimum((np.concatenate(forecasts) - self.actual) ** 2, 1e150)
+        scored = regression.varies & ~np.isnan(squares).all(axis=(0, 1))
+        if not scored.any():
+            return 0.0, np.zeros(len(self.origins))
+        squares = squares[..., scored]
+        # The floor keeps a series that is forecast exactly from outvoting all others.
+        errors = np.nanmean(squares, axis=(0, 1)) + 1e-6 * moments(self.values[:, scored])[1] ** 2
+        return float(np.log(errors).mean()), np.nan_to_num(squares / errors - 1).mean(axis=(1, 2))
+
+    def near_best(self, trials: list[Trial]) -> list[Trial]:
+        """Return, in order, the trials within one paired standard error of the best."""
+        best = min(trials, key=lambda trial: trial.score)
+        independent = len(self.origins) / self.horizon
+        return [
+            trial
+            for trial in trials
+            if trial.score - best.score
+            <= np.std(trial.influence - best.influence) / np.sqrt(independent)
+        ]
+
+    def table(self, chosen: list[Trial]) -> pd.DataFrame:
+        """Return a row for every trial."""
+        return pd.DataFrame(
+            {"lags": trial.lags}
+            | vars(trial.member.recipe)
+            | {
+                "penalty": str(trial.member.recipe.penalty),
+                "alpha": trial.member.alpha,
+                "error": np.exp(trial.score),
+                "chosen": trial in chosen,
+            }
+            for trial in self.trials
+        )
+
+
+def _grid(top: float, entry: float) -> np.ndarray:
+    coarse = int(np.ceil(np.log(entry / top) / np.log(COARSE_STEP)))
+    above = np.geomspace(top, entry, coarse, endpoint=False)
+    return np.concatenate([above, entry * FINE_STEP ** np.arange(FINE_COUNT)])
+
+
+def _has_turned(path: list[Trial]) -> bool:
+    last = path[-PATIENCE - 1 :]
+    return len(last) > PATIENCE and all(b.score > a.score - PROGRESS for a, b in pairwise(last))
