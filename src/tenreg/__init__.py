@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tenreg import datasets
+    from tenreg import datasets, plot
+    from tenreg.io import load, save
     from tenreg.models import metrics
     from tenreg.models.classification import TensorClassifier, TensorClassifierCV
     from tenreg.models.pairwise import PairwiseRegression
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `tenreg --help` does not wait for scikit-learn.
 _HOMES = {
+    "io": "load save",
     "penalties": (
         "L1 Group Hierarchical Nuclear OverlappedNuclear PairwiseNuclear Penalty TensorNuclear"
     ),
@@ -37,7 +39,7 @@ _HOMES = {
     "models.stability": "stability_selection",
     "models.var": "SparseVAR",
 }
-_MODULES = {"datasets": "datasets", "metrics": "models.metrics"}
+_MODULES = {"datasets": "datasets", "plot": "plot", "metrics": "models.metrics"}
 
 __all__ = [
     "L1",
@@ -56,8 +58,11 @@ __all__ = [
     "TensorRegressionCV",
     "alpha_max",
     "datasets",
+    "load",
     "metrics",
+    "plot",
     "regularization_path",
+    "save",
     "stability_selection",
 ]
 

@@ -74,7 +74,7 @@ def read_array(
     **options
         See `ArrayOptions` and `TableOptions`.
     """
-    return _oriented(path, _open(path, role, options), options, n_samples)
+    return oriented(path, open_stored(path, role, options), options, n_samples)
 
 
 def read_pair(
@@ -91,7 +91,7 @@ def read_pair(
     file's number of samples may settle the other's sample axis. See `match_samples`.
     """
     paths, options = (x_path, y_path), (x or {}, y or {})
-    stored = [_open(*arguments) for arguments in zip(paths, "XY", options, strict=True)]
+    stored = [open_stored(*arguments) for arguments in zip(paths, "XY", options, strict=True)]
     lengths: list[tuple[int, ...]] = []
     for path, array, given in zip(paths, stored, options, strict=True):
         with naming(path):
@@ -102,14 +102,20 @@ def read_pair(
     shared = set(lengths[0]) & set(lengths[1])
     counts = shared if len(shared) == 1 else set(lengths[1])
     first_count = counts.pop() if len(counts) == 1 else None
-    covariates = _oriented(x_path, stored[0], options[0], first_count)
-    responses = _oriented(y_path, stored[1], options[1], len(covariates.values))
-    if covariates.values.dtype.kind == "U":
-        raise ValueError(f"{x_path}: holds text, but covariates must be numbers")
-    if covariates.values.ndim == 1:
-        dims = covariates.dims and (*covariates.dims, "column")
-        covariates = replace(covariates, values=covariates.values[:, None], dims=dims)
-    return match_samples(covariates, responses, drop_unmatched=drop_unmatched)
+    covariates = oriented(x_path, stored[0], options[0], first_count)
+    responses = oriented(y_path, stored[1], options[1], len(covariates.values))
+    return match_samples(
+        as_covariates(x_path, covariates), responses, drop_unmatched=drop_unmatched
+    )
+
+
+def as_covariates(path: FilePath, data: ArrayData) -> ArrayData:
+    """Refuse text, and make a vector one column."""
+    if data.values.dtype.kind == "U":
+        raise ValueError(f"{path}: holds text, but covariates must be numbers")
+    if data.values.ndim > 1:
+        return data
+    return replace(data, values=data.values[:, None], dims=data.dims and (*data.dims, "column"))
 
 
 def match_samples(
@@ -153,14 +159,14 @@ def _take(data: ArrayData, ids: pd.Index, wanted: pd.Index) -> ArrayData:
     return replace(data, values=values, sample_ids=wanted.to_numpy(dtype=str))
 
 
-def _oriented(
+def oriented(
     path: FilePath, stored: Stored, options: ArrayOptions, n_samples: int | None
 ) -> ArrayData:
     with naming(path):
         return stored.samples_first(options.get("sample_axis"), n_samples)
 
 
-def _open(path: FilePath, role: str, options: ArrayOptions) -> Stored:
+def open_stored(path: FilePath, role: str, options: ArrayOptions) -> Stored:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     given.pop("sample_axis", None)
     lazy = given.pop("lazy", False)

@@ -32,13 +32,15 @@ def require(module: str, extra: str) -> ModuleType:
         raise ValueError(f"this format needs {module}: pip install 'tenreg[{extra}]'") from error
 
 
-def check_memory(shape: Sequence[int], itemsize: int, advice: str = "") -> None:
+def check_memory(
+    shape: Sequence[int], itemsize: int, advice: str = "", work: str = "loading"
+) -> None:
     """Refuse to allocate more than the memory that is free."""
     needed = math.prod(int(length) for length in shape) * itemsize
     available = psutil.virtual_memory().available
     if needed > available:
         raise ValueError(
-            f"loading needs about {needed / 1e9:,.2f} GB of memory, "
+            f"{work} needs about {min(needed, 10**30) / 1e9:,.2f} GB of memory, "
             f"but only {available / 1e9:,.2f} GB is free{advice}"
         )
 

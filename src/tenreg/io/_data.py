@@ -35,6 +35,8 @@ class ArrayData:
         The space of a NIfTI image.
     notes : list of str
         What was assumed or left out while reading.
+    sample_axis : int
+        Where the samples were in the file's array.
     """
 
     values: Any
@@ -45,6 +47,7 @@ class ArrayData:
     affine: np.ndarray | None = None
     header: Any = None
     notes: list[str] = field(default_factory=list)
+    sample_axis: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,4 +86,4 @@ def _convert(text: pd.Series, *, dayfirst: bool) -> pd.DatetimeIndex:
 def frequency(dates: pd.DatetimeIndex) -> str | None:
     """Return the spacing of the dates, if it is even."""
     distinct = dates.unique().sort_values()
-    return pd.infer_freq(distinct) if len(distinct) >= 3 else None
+    return pd.DatetimeIndex(distinct, freq="infer").freqstr if len(distinct) >= 3 else None

@@ -104,9 +104,20 @@ def _header_line(rows: list[Row]) -> int:
         is_new = row.line > block[-1].line + 1 and _filled(row) >= width
         block = [row] if is_new else [*block, row]
     fullest = [row for row in block if _filled(row) == max(map(_filled, block))]
+    if len(fullest) > 1 and all(_is_units(row, kinds) for row in fullest[1:]):
+        return fullest[0].line
     if len(fullest) > 1:
-        raise ValueError(f"{listing(map(_quote, fullest))} could each be the header; {_ASK}")
+        raise ValueError(
+            f"{listing(map(_quote, fullest))} could each be the header; give header= with the "
+            "line of the column names, and rows of units or titles around it will be left out"
+        )
     return fullest[0].line
+
+
+def _is_units(row: Row, kinds: list[Kind]) -> bool:
+    """Tell whether a row gives units in brackets, which no row of names does throughout."""
+    cells = [c for c, kind in zip(row.cells, kinds, strict=False) if c and kind == "number"]
+    return bool(cells) and all(cell[0] + cell[-1] in ("()", "[]") for cell in cells)
 
 
 def _labels_recur(first: Row, below: list[Row], kinds: list[Kind]) -> bool:
@@ -152,7 +163,8 @@ def _without_margins(body: list[Row], kinds: list[Kind], names: Row | None) -> l
 
     def is_heading(row: Row) -> bool:
         # With one column of values, a word in it may as well be a mistyped value.
-        is_units = _is_wording(row, kinds) and len(_in_value_columns(row, kinds)) > 1
+        is_plain = len(_in_value_columns(row, kinds)) > 1 or _is_units(row, kinds)
+        is_units = _is_wording(row, kinds) and is_plain
         return is_units or (names is None and is_remark(row))
 
     def is_summary(row: Row) -> bool:

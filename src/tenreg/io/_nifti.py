@@ -32,6 +32,10 @@ def open_nifti(path: Path, mask: FilePath | None) -> Stored:
     return Stored(data, axis=3)
 
 
+def same_space(affine: np.ndarray, other: np.ndarray) -> bool:
+    return np.allclose(affine, other, atol=_AFFINE_TOLERANCE)
+
+
 def _load(path: Path) -> tuple[Any, np.ndarray]:
     nibabel = require("nibabel", "nifti")
     with parsing("NIfTI"):
@@ -48,7 +52,7 @@ def _read_mask(path: Path, image: Any) -> np.ndarray:
     mask_image, values = _load(path)
     if values.shape not in (image.shape[:3], (*image.shape[:3], 1)):
         raise ValueError(f"the mask has shape {values.shape}, but volumes have {image.shape[:3]}")
-    if not np.allclose(mask_image.affine, image.affine, atol=_AFFINE_TOLERANCE):
+    if not same_space(mask_image.affine, image.affine):
         raise ValueError("the mask is in another space than the image (the affines differ)")
     inside = np.nan_to_num(values).reshape(image.shape[:3]) != 0
     if not inside.any():

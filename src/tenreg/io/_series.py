@@ -16,6 +16,7 @@ from tenreg.io._table import Table, TableOptions, open_table
 
 _DATE_NAME = re.compile(r"(sas|observation_)?date|datum|(date)?time(stamp)?|period", re.I)
 _PERIOD_NAME = re.compile(r"year|quarter|month|day|", re.I)
+_RAGGED_ROWS = 6
 # FRED code: description, and how many leading rows it uses up.
 _TRANSFORMS = {
     1: ("level", 0),
@@ -35,6 +36,7 @@ def read_series(
     columns: Sequence[str] | None = None,
     transform: bool = True,
     complete: bool | None = None,
+    latest: bool = False,
     **options: Unpack[TableOptions],
 ) -> SeriesData:
     """Read a table with a row for each date and a column for each series.
@@ -51,6 +53,9 @@ def read_series(
     complete : bool, optional
         Keep the largest block of consecutive dates and series that has no gaps. By default
         this is done for FRED downloads, and other tables keep NaN in their gaps.
+    latest : bool
+        With `complete`, choose a block that runs to the last date, as forecasts need. Its last
+        rows keep NaN for the values that are not yet published.
     **options
         See `TableOptions`.
     """
@@ -70,7 +75,7 @@ def read_series(
         if codes and transform:
             frame = _transformed(frame, codes, table.notes)
         if complete or (complete is None and codes):
-            frame = _largest_complete_block(frame, table.notes)
+            frame = _largest_complete_block(frame, latest, table.notes)
         table.note_missing(frame.to_numpy())
         applied = {name: codes[name] for name in frame} if codes and transform else {}
         return SeriesData(frame, applied, table.notes)
@@ -149,15 +154,22 @@ def _transformed(frame: pd.DataFrame, codes: dict[str, int], notes: list[str]) -
     return pd.DataFrame(columns).iloc[lost:]
 
 
-def _largest_complete_block(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    is_present = frame.notna().to_numpy()
+def _largest_complete_block(frame: pd.DataFrame, latest: bool, notes: list[str]) -> pd.DataFrame:
+    is_present = frame.notna().to_numpy(copy=True)
     if not is_present.any():
         raise ValueError("every value is missing")
+    last = np.flatnonzero(is_present.any(axis=1))[-1]
+    if latest:
+        # A series that is still published counts as whole, despite recent gaps.
+        recent = slice(max(last + 1 - _RAGGED_ROWS, 1), last + 1)
+        is_present[recent] |= is_present[recent].any(axis=0) & is_present[recent.start - 1]
     rows = np.arange(len(frame))[:, None]
     # runs[t, j]: how many values of series j in a row end at date t.
     runs = rows - np.maximum.accumulate(np.where(is_present, -1, rows))
     longest = -np.sort(-runs, axis=1)
     areas = longest * np.arange(1, frame.shape[1] + 1)
+    if latest:
+        areas[:last] = 0
     end, count = np.argwhere(areas == areas.max())[-1]
     start = end + 1 - longest[end, count]
     is_kept = runs[end] >= longest[end, count]

@@ -107,8 +107,8 @@ class Stored:
                 raise ValueError(f"{name!r} has {labels.size} ids for {shape[axis]} samples")
             ids = as_text(labels)
             notes.append(f"Variable {name!r} holds the sample ids.")
-        values = data.values.transpose(order)
-        return replace(data, values=values, dims=dims, coords=coords, sample_ids=ids, notes=notes)
+        data = replace(data, values=data.values.transpose(order), dims=dims, coords=coords)
+        return replace(data, sample_ids=ids, notes=notes, sample_axis=axis)
 
 
 def stored_variable(

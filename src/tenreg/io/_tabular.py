@@ -35,6 +35,21 @@ def wide_array(table: Table, id: str | None, columns: Sequence[str] | None) -> A
     return ArrayData(values, ("sample", "column"), coords, ids, notes=table.notes)
 
 
+def mixed_columns(
+    table: Table, id: str | None, columns: Sequence[str] | None
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """Read a row for each sample, with each column as numbers or as text, and the ids."""
+    chosen = table.find_all(columns) if columns else []
+    id = _id_column(table, chosen) if id is None else table.find(id)
+    frame = pd.DataFrame(
+        {
+            name: table.numbers(name) if table.kind(name) == "number" else _keys(table, name)
+            for name in chosen or [name for name in table.names if name != id]
+        }
+    )
+    return frame, None if id is None else _keys(table, id).astype(str)
+
+
 def _id_column(table: Table, taken: Sequence[str]) -> str | None:
     free = [name for name in table.names if name not in taken]
     if len(table.names) == 1 or not free:
@@ -125,6 +140,7 @@ def read_long(
     value: str | bool = True,
     categories: Sequence[str] | None = None,
     weight: str | None = None,
+    text: Sequence[str] = (),
     **options: Unpack[TableOptions],
 ) -> LongData:
     """Read category columns and a value for each row, as `PairwiseRegression` takes them.
@@ -139,6 +155,8 @@ def read_long(
         By default, all columns but the value and the weight.
     weight : str, optional
         A column of row weights.
+    text : list of str
+        Category columns whose labels stay text even if all are numbers.
     **options
         See `TableOptions`.
     """
@@ -157,7 +175,10 @@ def read_long(
             raise ValueError("there is no column of categories")
         _check_roles([*names, *filter(None, measured)])
         table.note_unused([*names, *measured])
-        frame = pd.DataFrame({name: _categories(table, name) for name in names})
+        worded = table.find_all(text)
+        frame = pd.DataFrame(
+            {name: (_keys if name in worded else _categories)(table, name) for name in names}
+        )
         values, weights = (
             None if name is None else pd.Series(table.numbers(name), name=name) for name in measured
         )

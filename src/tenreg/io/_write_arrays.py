@@ -11,13 +11,29 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from tenreg.io._atomic import atomic_write
-from tenreg.io._checks import FilePath, require, suffix_of
+from tenreg.io._checks import FilePath, naming, require, suffix_of
 from tenreg.io._data import ArrayData
 from tenreg.io._nifti import nifti_image
 from tenreg.io._table import unsupported
 from tenreg.io._write_tables import WRITTEN_TABLES, save_table
 
 OUTPUT_SUFFIXES = (*WRITTEN_TABLES, ".npy", ".npz", ".mat", ".nc", ".nii")
+_LIBRARIES = {
+    ".xlsx": ("openpyxl", "excel"),
+    ".parquet": ("pyarrow", "parquet"),
+    ".nc": ("netCDF4", "netcdf"),
+}
+
+
+def check_format(path: FilePath, *, tables_only: bool = False, images: bool = False) -> None:
+    """Refuse, before long work, an output whose format cannot be written."""
+    with naming(path) as file:
+        known = [suffix for suffix in OUTPUT_SUFFIXES if images or suffix != ".nii"]
+        allowed, suffix = WRITTEN_TABLES if tables_only else known, suffix_of(file)
+        if suffix not in allowed:
+            raise unsupported(suffix, allowed)
+        if suffix in _LIBRARIES:
+            require(*_LIBRARIES[suffix])
 
 
 def write_predictions(

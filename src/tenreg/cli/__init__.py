@@ -1,0 +1,73 @@
+"""The `tenreg` command.
+
+Commands import the library only when they run, so that help and usage errors come at once.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from tenreg import __version__
+from tenreg.cli._console import as_flags, tell
+from tenreg.cli._demo import demo
+from tenreg.cli._fit import fit
+from tenreg.cli._long import fit_long
+from tenreg.cli._predict import predict
+from tenreg.cli._report import report
+from tenreg.cli._reproduce import reproduce
+
+__all__ = ["main"]
+
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
+
+app = App(
+    name="tenreg",
+    help="Convex regularized tensor regression, from your files to a report.",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+)
+for place, command in enumerate((demo, fit, fit_long, predict, report, reproduce)):
+    app.command(command, sort_key=place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code. A failure is one line on standard error."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+            command(*bound.args, **bound.kwargs)
+            sys.stdout.flush()
+    except CycloptsError as error:
+        error.verbose = False
+        tell(f"tenreg: error: {error}")
+        return MISUSED
+    except KeyboardInterrupt:
+        tell("tenreg: interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except Exception as error:
+        if os.environ.get("TENREG_TRACEBACK"):
+            raise
+        tell(f"tenreg: error: {_explained(error)}")
+        return FAILED
+    return 0
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"there is not enough memory. {error}"
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {error} (TENREG_TRACEBACK=1 shows where)"
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"tenreg: warning: {as_flags(str(message), ['max_iter', 'tol'])}")

@@ -1,0 +1,205 @@
+"""`tenreg fit`: a tensor regression or classifier from two files."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from tenreg.cli._cluster import on_cluster
+from tenreg.cli._console import finish, flags_in_errors, noted, tell
+from tenreg.cli._options import (
+    NO_ARRAY_FLAGS,
+    NO_COMPANION_FLAGS,
+    ArrayFlags,
+    Json,
+    Report,
+    Scheduler,
+    SideFlags,
+    Switch,
+)
+
+# A fit holds at least this many arrays the size of the coefficients.
+_COPIES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """The estimator's settings.
+
+    Parameters
+    ----------
+    penalty
+        Such as l1, 'group(per=2)' or '0.5*l1 + nuclear(rows=0)'. Repeat the flag to compare
+        several. By default, all that suit the data are compared.
+    alpha
+        The penalty's strength: cv (the default), pivotal, or a number.
+    ridge
+        The strength of an added ridge term.
+    debias
+        Refit without the penalty on the structure found.
+    standardize
+        Scale the covariates before penalizing.
+    classify
+        Take numbers in Y as classes. Text always is.
+    cv
+        The number of folds; 5 by default.
+    alphas
+        The number of alphas in the search; 50 by default.
+    tol
+        The relative duality gap to reach; 1e-4 by default.
+    max_iter
+        The most iterations for one alpha.
+    seed
+        Seeds the folds; 0 by default.
+    jobs
+        Threads that share the search.
+    """
+
+    penalty: tuple[str, ...] = ()
+    alpha: float | Literal["cv", "pivotal"] = "cv"
+    ridge: float | None = None
+    debias: Switch = None
+    standardize: Switch = None
+    classify: bool = False
+    cv: int | None = None
+    alphas: int | None = None
+    tol: float | None = None
+    max_iter: int | None = None
+    seed: int | None = None
+    jobs: int | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """Return the estimator's keyword arguments."""
+        from tenreg.cli._penalty_text import parse_penalty
+
+        names = {"seed": "random_state", "jobs": "n_jobs"}
+        given = {names.get(k, k): v for k, v in asdict(self).items() if v is not None}
+        del given["penalty"], given["classify"]
+        if self.cv is not None and self.cv < 2:
+            raise ValueError(f"--cv needs 2 folds or more, not {self.cv}")
+        penalties = [parse_penalty(text) for text in self.penalty if self.penalty != ("auto",)]
+        if penalties:
+            given["penalty"] = penalties if len(penalties) > 1 else penalties[0]
+        if self.alpha == "cv":
+            del given["alpha"]
+        elif len(penalties) != len(self.penalty) or len(penalties) > 1:
+            raise ValueError("comparing penalties needs --alpha cv")
+        elif self.cv or self.alphas or self.jobs:
+            raise ValueError("--cv, --alphas and --jobs apply only to --alpha cv")
+        return given
+
+
+_DEFAULTS = ModelFlags()
+
+
+def fit(
+    x_file: Annotated[Path, Parameter(name="X")],
+    y_file: Annotated[Path, Parameter(name="Y")],
+    /,
+    *,
+    out: Path,
+    coefficients: Path | None = None,
+    report: Report = None,
+    mask: str | None = None,
+    confounders: str | None = None,
+    groups: str | None = None,
+    weights: str | None = None,
+    drop_unmatched: bool = False,
+    scheduler: Scheduler = None,
+    json: Json = False,
+    model: Annotated[ModelFlags, Parameter(name="*", group="Model")] = _DEFAULTS,
+    x: Annotated[ArrayFlags, Parameter(group="Reading X")] = NO_ARRAY_FLAGS,
+    y: Annotated[ArrayFlags, Parameter(group="Reading Y")] = NO_ARRAY_FLAGS,
+    side: SideFlags = NO_COMPANION_FLAGS,
+) -> None:
+    """Fit responses or classes to covariates, and save the model.
+
+    Parameters
+    ----------
+    x_file
+        The covariates: .npy, .npz, .mat, .nc, .zarr, .nii, .csv, .tsv, .xlsx or .parquet.
+    y_file
+        The responses, or class labels.
+    out
+        The model file to write.
+    coefficients
+        Also write the coefficients here, as a table, an array or a NIfTI image.
+    mask
+        A file shaped like one sample, zero where covariates are to be ignored.
+    confounders
+        FILE or FILE:A,B with columns to adjust for, without penalty.
+    groups
+        FILE or FILE:NAME with labels of samples that must share a fold.
+    weights
+        FILE or FILE:NAME with a weight for each sample.
+    drop_unmatched
+        Use only the samples whose id is in both X and Y.
+    """
+    import numpy as np
+
+    from tenreg import io
+    from tenreg.cli import _results, _samples
+
+    settings = model.settings()
+    if groups and model.alpha != "cv":
+        raise ValueError("--groups applies only to --alpha cv")
+    sources = filter(None, (mask, confounders, groups, weights))
+    inputs = [x_file, y_file, *(_samples.split_source(source)[0] for source in sources)]
+    outputs = {"model": out, "coefficients": coefficients, "report": report}
+    _results.check_outputs(outputs, inputs)
+
+    x_options = x.options() | _samples.lazily()
+    if mask and ".nii" in Path(mask.lower()).suffixes:
+        x_options["mask"] = mask
+    with flags_in_errors([*x.names(), "mask", "drop_unmatched"], {"x.": x_file, "y.": y_file}):
+        covariates, responses = io.read_pair(
+            x_file, y_file, x=x_options, y=y.options(), drop_unmatched=drop_unmatched
+        )
+    notes = noted(x_file, covariates.notes) + noted(y_file, responses.notes)
+    if coefficients:
+        io.check_format(coefficients, images=covariates.affine is not None)
+    shape = covariates.values.shape[1:] + responses.values.shape[1:]
+    io.check_memory(shape, 8 * _COPIES, work=f"fitting coefficients of shape {shape}")
+    io.check_memory([model.alphas or 1, model.cv or 5], 800, work=f"--alphas {model.alphas}")
+
+    if covariates.mask is not None:
+        settings["mask"] = covariates.mask
+    elif mask:
+        settings["mask"] = _samples.read_mask(mask, covariates.values.shape[1:])
+    extras: dict[str, Any] = {}
+    if confounders:
+        extras["confounders"] = _samples.companion(confounders, covariates, side, notes)
+    for name, flag, source in (
+        ("groups", "--groups", groups),
+        ("sample_weight", "--weights", weights),
+    ):
+        if source:
+            frame = _samples.companion(source, covariates, side, notes)
+            extras[name] = _samples.one_column(frame, flag)
+
+    classifies = model.classify or responses.values.dtype.kind == "U"
+    estimator = _estimator_class(classifies, model.alpha == "cv")(**settings)
+    targets = np.asarray(responses.values) if classifies else _samples.labelled(responses)
+    tell(f"Fitting {type(estimator).__name__} to {len(targets)} samples.")
+    samples = _samples.labelled(_samples.loaded_if_small(covariates))
+    with on_cluster(scheduler), flags_in_errors(["alpha", "alphas", "ridge", "tol", "max_iter"]):
+        estimator.fit(samples, targets, **extras)
+
+    layout = io.layout_of(x_file, covariates, x_options)
+    columns = _samples.split_source(confounders)[1] if confounders else None
+    _results.write_model(estimator, outputs, inputs, notes=notes, x=layout, confounders=columns)
+    if coefficients:
+        axes = _results.named_axes(estimator.labels_)
+        io.write_coefficients(
+            coefficients, estimator.coef_, **axes, space=covariates, inputs=inputs
+        )
+    finish(estimator.summary(), _results.described(estimator, notes), outputs, json)
+
+
+def _estimator_class(classifies: bool, searches: bool) -> Any:
+    import tenreg
+
+    if classifies:
+        return tenreg.TensorClassifierCV if searches else tenreg.TensorClassifier
+    return tenreg.TensorRegressionCV if searches else tenreg.TensorRegression

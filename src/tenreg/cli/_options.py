@@ -1,0 +1,105 @@
+"""Flags that several commands share."""
+
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from cyclopts import Parameter
+
+Json: TypeAlias = Annotated[bool, Parameter(help="Print the result as JSON.")]
+Report: TypeAlias = Annotated[Path | None, Parameter(help="Also write an HTML report here.")]
+Scheduler: TypeAlias = Annotated[
+    str | None, Parameter(help="The address of a Dask scheduler whose workers share the work.")
+]
+Switch: TypeAlias = Annotated[bool | None, Parameter(negative=None, negative_bool="no-")]
+
+
+def names_in(text: str | None) -> list[str] | None:
+    """Split a flag's comma-separated names."""
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFlags:
+    """How a table is spelled.
+
+    Parameters
+    ----------
+    sheet
+        The sheet of a workbook.
+    header
+        The line of the column names, or 0 for none.
+    separator
+        The character between fields, or "tab".
+    decimal
+        The decimal mark.
+    encoding
+        The text encoding, if not UTF-8.
+    dayfirst
+        Whether 01/02/2024 is in February.
+    """
+
+    sheet: str | None = None
+    header: int | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    dayfirst: Switch = None
+
+    def options(self) -> Any:
+        """Return the flags that were given, as the readers' keyword arguments."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        if self.separator in ("tab", r"\t"):
+            given["separator"] = "\t"
+        return given | {key: names_in(given[key]) for key in ("columns", "axes") if key in given}
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in fields(cls)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompanionFlags(TableFlags):
+    """How to read a file with a row for each sample.
+
+    Parameters
+    ----------
+    id
+        The column or variable of sample ids.
+    """
+
+    id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayFlags(CompanionFlags):
+    """What to take from a file of samples.
+
+    Parameters
+    ----------
+    variable
+        The array to read from .mat, .npz, NetCDF or Zarr.
+    sample_axis
+        The axis of samples: first, last, a name, or a position from 0.
+    columns
+        The columns of a wide table, as A,B.
+    axes
+        The columns of a long table that become axes, as A,B.
+    value
+        The column of values in a long table.
+    """
+
+    variable: str | None = None
+    sample_axis: int | str | None = None
+    columns: str | None = None
+    axes: str | None = None
+    value: str | None = None
+
+
+# The flags' defaults: immutable, so one of each serves every command.
+NO_TABLE_FLAGS, NO_COMPANION_FLAGS, NO_ARRAY_FLAGS = TableFlags(), CompanionFlags(), ArrayFlags()
+
+PlainTableFlags: TypeAlias = Annotated[TableFlags, Parameter(name="*", group="Reading the table")]
+SideFlags: TypeAlias = Annotated[
+    CompanionFlags, Parameter(name="side", group="Reading confounders, groups and weights")
+]

@@ -1,0 +1,131 @@
+"""`tenreg predict`: a saved model applied to a new file."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from tenreg.cli._console import finish, flags_in_errors, noted
+from tenreg.cli._options import (
+    NO_ARRAY_FLAGS,
+    NO_COMPANION_FLAGS,
+    ArrayFlags,
+    CompanionFlags,
+    Json,
+    SideFlags,
+    TableFlags,
+)
+
+
+def predict(
+    model_file: Annotated[Path, Parameter(name="MODEL")],
+    x_file: Annotated[Path, Parameter(name="X")],
+    /,
+    *,
+    out: Path,
+    probabilities: bool = False,
+    confounders: str | None = None,
+    json: Json = False,
+    x: Annotated[ArrayFlags, Parameter(group="Reading X")] = NO_ARRAY_FLAGS,
+    side: SideFlags = NO_COMPANION_FLAGS,
+) -> None:
+    """Predict new samples with a saved model. X is read as it was for fitting.
+
+    Parameters
+    ----------
+    model_file
+        A file from fit or fit-long.
+    x_file
+        The new covariates, or the rows of a long table.
+    out
+        The file to write: .csv, .tsv, .xlsx, .parquet, .npy, .npz, .mat or .nc.
+    probabilities
+        Write each class's probability instead of the likeliest class.
+    confounders
+        FILE or FILE:A,B, if the model was fitted with confounders.
+    """
+    from tenreg import io
+    from tenreg.cli._samples import split_source
+
+    inputs = [model_file, x_file, *([split_source(confounders)[0]] if confounders else [])]
+    io.check_output(out, inputs)
+    model, metadata = io.load_with_metadata(model_file)
+    if hasattr(model, "forecast"):
+        raise ValueError(f"{model_file}: holds a time series model; use tenreg forecast")
+    if probabilities and not hasattr(model, "classes_"):
+        raise ValueError(f"--probabilities needs a classifier, not a {type(model).__name__}")
+    if bool(confounders) != bool(getattr(getattr(model, "schema_", None), "coding", None)):
+        advice = "without confounders" if confounders else "with confounders; give --confounders"
+        raise ValueError(f"{model_file}: the model was fitted {advice}")
+    is_long = hasattr(model, "main_effects_")
+    io.check_format(out, tables_only=is_long)
+    if is_long:
+        table, notes = _predict_rows(model, x_file, x)
+        io.write_table(out, table, inputs=inputs)
+        shape = (len(table),)
+    else:
+        samples, extra, notes = _read_samples(model, metadata, x_file, x, confounders, side)
+        values, axes = _predict_samples(model, samples, extra, probabilities)
+        io.write_predictions(out, values, sample_ids=samples.sample_ids, **axes, inputs=inputs)
+        shape = values.shape
+    finish("", {"shape": shape, "notes": notes}, {"predictions": out}, json)
+
+
+def _read_samples(
+    model: Any,
+    metadata: dict[str, Any],
+    path: Path,
+    flags: ArrayFlags,
+    confounders: str | None,
+    side: CompanionFlags,
+) -> tuple[Any, Any, list[str]]:
+    from tenreg import io
+    from tenreg.cli import _samples
+
+    labels = model.schema_.given_labels
+    layout = metadata.get("x") or {
+        "sample_shape": model.schema_.given,
+        "dims": labels and labels.dims,
+    }
+    with flags_in_errors(flags.names(), {"x.": path}):
+        samples = io.read_like(path, layout, **flags.options(), **_samples.lazily())
+    notes = noted(path, samples.notes)
+    extra = None
+    if confounders:
+        extra = _samples.companion(confounders, samples, side, notes, metadata.get("confounders"))
+    return _samples.loaded_if_small(samples), extra, notes
+
+
+def _predict_samples(
+    model: Any, samples: Any, confounders: Any, probabilities: bool
+) -> tuple[Any, dict[str, Any]]:
+    import numpy as np
+
+    from tenreg.cli._results import named_axes
+    from tenreg.cli._samples import labelled
+
+    X = labelled(samples)
+    if probabilities:
+        axes = {"dims": ["class"], "coords": {"class": model.classes_}}
+        return np.asarray(model.predict_proba(X, confounders)), axes
+    values = np.asarray(model.predict(X, confounders))
+    if hasattr(model, "classes_"):
+        return values, {}
+    return values.reshape(-1, *np.shape(model.intercept_)), named_axes(model.response_labels_)
+
+
+def _predict_rows(model: Any, path: Path, flags: ArrayFlags) -> tuple[Any, list[str]]:
+    from tenreg import io
+
+    options = flags.options()
+    if stray := sorted(set(options) - set(TableFlags.names())):
+        raise ValueError(f"--x.{stray[0].replace('_', '-')} does not apply to a long-table model")
+    levels = {str(name): effect.index for name, effect in model.main_effects_.items()}
+    # A column that was text in fitting may hold only digits here.
+    worded = [name for name, index in levels.items() if index.inferred_type == "string"]
+    with flags_in_errors(flags.names(), {"x.": path}):
+        data = io.read_long(path, value=False, categories=list(levels), text=worded, **options)
+    table = data.categories
+    predictions = model.predict(table.set_axis(list(model.main_effects_), axis=1))
+    table.insert(table.shape[1], "prediction", predictions, allow_duplicates=True)
+    return table, noted(path, data.notes)

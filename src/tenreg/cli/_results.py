@@ -1,0 +1,64 @@
+"""What the fitting commands do before and after the fit."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tenreg import io
+
+_SCALARS = ("alpha", "sigma", "dual_gap", "converged", "certified", "n_iter", "spectral_radius")
+
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) -> None:
+    """Refuse, before any work, outputs that cannot be written or would replace another file."""
+    seen: dict[Path, str] = {}
+    for path in filter(None, outputs.values()):
+        io.check_output(path, inputs)
+    for role, given in outputs.items():
+        if given is not None and seen.setdefault(given.resolve(), role) != role:
+            raise ValueError(f"{given}: is given for the {seen[given.resolve()]} and the {role}")
+
+
+def write_model(
+    model: Any, outputs: Mapping[str, Path | None], inputs: Sequence[Path], **metadata: Any
+) -> None:
+    """Write the model file and the report, where they were asked for."""
+    if path := outputs.get("model"):
+        io.save(model, path, metadata=metadata, inputs=inputs)
+    if path := outputs.get("report"):
+        from tenreg.plot import report
+
+        report(model, path, notes=metadata["notes"], inputs=inputs)
+
+
+def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:
+    """Return what `--json` says about a fitted model."""
+    result = {"estimator": type(model).__name__}
+    for name in (*_SCALARS, "penalty", "classes", "best_params"):
+        if hasattr(model, f"{name}_"):
+            result[name] = getattr(model, f"{name}_")
+    found: dict[str, Any] = {}
+    if hasattr(model, "coef_"):
+        found["shape"] = model.coef_.shape
+        found["axes"] = getattr(getattr(model, "labels_", None), "dims", None)
+    if structure := getattr(model, "structure_", None):
+        found["structure"] = {
+            "kind": structure.kind,
+            "axes": structure.axes,
+            "blocks": structure.support.size,
+            "selected": structure.support.sum(),
+            "ranks": structure.ranks,
+        }
+    if hasattr(model, "ranks_"):
+        found["ranks"] = [{"pair": pair, "rank": rank} for pair, rank in model.ranks_.items()]
+    if hasattr(model, "empty_error_"):
+        found["cv_error"] = model.cv_results_["mean_error"][model.best_index_]
+        found["empty_error"] = model.empty_error_
+    return result | found | {"summary": model.summary(), "notes": notes}
+
+
+def named_axes(labels: Any) -> dict[str, Any]:
+    """Return a model's `Labels` as the writers' keyword arguments."""
+    if labels is None:
+        return {}
+    return {"dims": labels.dims, "coords": dict(zip(labels.dims, labels.coords, strict=True))}
