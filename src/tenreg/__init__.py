@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tenreg import datasets, plot
+    from tenreg import datasets, plot, theory
     from tenreg.io import load, save
     from tenreg.models import metrics
     from tenreg.models.classification import TensorClassifier, TensorClassifierCV
@@ -39,7 +39,7 @@ _HOMES = {
     "models.stability": "stability_selection",
     "models.var": "SparseVAR",
 }
-_MODULES = {"datasets": "datasets", "plot": "plot", "metrics": "models.metrics"}
+_MODULES = {"theory": "theory", "datasets": "datasets", "plot": "plot", "metrics": "models.metrics"}
 
 __all__ = [
     "L1",
@@ -64,6 +64,7 @@ __all__ = [
     "regularization_path",
     "save",
     "stability_selection",
+    "theory",
 ]
 
 
