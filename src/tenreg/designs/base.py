@@ -2,67 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
-from tenreg.numerics.arrays import Array, like, namespace, take, to_numpy
+from tenreg.designs.folds import Folds, groups_within
+from tenreg.designs.moments import block_grams, block_moments, merged, spreads_of
+from tenreg.numerics.arrays import Array, Axes, inner, like, namespace, take, to_numpy
 from tenreg.numerics.products import multiply, multiply_normal
-
-
-@dataclass(frozen=True)
-class Folds:
-    """The weight of each row in each of several problems that share the data.
-
-    Attributes
-    ----------
-    weights : (rows,) array
-        The sample weights.
-    membership : (folds, rows) array
-        How many times each fold trains on each row.
-    """
-
-    weights: np.ndarray
-    membership: np.ndarray
-
-    @classmethod
-    def whole(cls, weights: np.ndarray) -> "Folds":
-        """Return the single fold that trains on every row."""
-        return cls(weights, np.ones((1, len(weights))))
-
-    @cached_property
-    def totals(self) -> np.ndarray:
-        """The training weight of each fold."""
-        return self.membership @ self.weights
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        """The weights as ``(folds, rows)``, adding up to one in each fold."""
-        return self.membership * self.weights / self.totals[:, None]
-
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """The effective number of rows in each fold."""
-        return 1 / np.sum(self.shares**2, axis=1)
-
-    @cached_property
-    def groups(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Sets of rows that folds use alike: rows, their weights, and each fold's multiple."""
-        count = len(self.membership)
-        if count > 1:
-            patterns, label = np.unique(self.membership, axis=1, return_inverse=True)
-            if patterns.shape[1] <= 2 * count:
-                members = (np.flatnonzero(label.ravel() == k) for k in range(patterns.shape[1]))
-                return [
-                    (rows, self.weights[rows], pattern / self.totals)
-                    for rows, pattern in zip(members, patterns.T, strict=True)
-                    if pattern.any()
-                ]
-        return [
-            (np.flatnonzero(share), share[share > 0], only)
-            for share, only in zip(self.shares, np.eye(count), strict=True)
-        ]
 
 
 class Design(ABC):
@@ -77,6 +25,8 @@ class Design(ABC):
         What has been subtracted from every row. The intercept makes up for it.
     center : (columns,) array or None
         A typical row, subtracted from copies so that float32 keeps its digits.
+    is_stored : bool
+        Whether the data lies outside this process's memory, so that passes are to be avoided.
     """
 
     shape: tuple[int, int]
@@ -84,6 +34,7 @@ class Design(ABC):
     offset: np.ndarray | None = None
     center: np.ndarray | None = None
     offers_blocks = False
+    is_stored = False
 
     @abstractmethod
     def row_blocks(self) -> Iterator[tuple[slice, Array]]:
@@ -102,11 +53,8 @@ class Design(ABC):
         """Apply the transpose of `forward`."""
 
     def normal(self, weights: Array, coef: Array) -> Array:
-        """Return ``adjoint(weights * forward(coef))``, reading the data once."""
-        product = 0.0
-        for span, block in self.tall_blocks():
-            product = product + multiply_normal(block, weights[:, span, :], coef)
-        return product
+        """Return ``adjoint(weights * forward(coef))``, in one pass where that is possible."""
+        return self.adjoint(weights * self.forward(coef))
 
     def mapped(self, change: Callable[[Array], Array], width: int, single: bool) -> "DenseDesign":
         """Return a centred copy in memory, with a linear `change` applied to its rows."""
@@ -153,29 +101,27 @@ class Design(ABC):
         """Append the columns of `other`. Both come from `columns` of one design."""
         raise NotImplementedError
 
+    def summed(
+        self,
+        function: Callable[[Array, Any], Any],
+        argument: Callable[[slice], Any],
+        merge: Callable[[Any, Any], Any],
+    ) -> Any:
+        """Merge ``function(block, argument(span))`` over blocks of rows, from top to bottom."""
+        return reduce(
+            merge, (function(block, argument(span)) for span, block in self.tall_blocks())
+        )
+
     def grams(self, folds: Folds, first: int = 0) -> Array:
         """Return the rows from `first` on of each fold's weighted Gram matrix.
 
         Each row of the data is multiplied once, however many folds train on it.
         """
-        xp, width = namespace(self.reference), self.shape[1]
-        grams: list[Array] = [None] * len(folds.membership)
-        for span, block in self.tall_blocks():
-            for rows, weights, multiples in folds.groups:
-                inside = (rows >= span.start) & (rows < span.stop)
-                if not inside.any():
-                    continue
-                part = block
-                if inside.sum() < block.shape[0]:
-                    part = take(block, rows[inside] - span.start)
-                common = float(weights[0])
-                if np.any(weights != common):
-                    part, common = part * like(np.sqrt(weights[inside])[:, None], part), 1.0
-                product = part[:, first:width].T @ part
-                for fold in np.flatnonzero(multiples):
-                    term = common * float(multiples[fold]) * product
-                    grams[fold] = term if grams[fold] is None else grams[fold] + term
-        return grams[0][None, ...] if len(grams) == 1 else xp.stack(grams)
+        within = partial(groups_within, folds.groups)
+        grams = self.summed(partial(block_grams, first=first), within, merged)
+        if len(grams) == 1:
+            return grams[0][None, ...]
+        return namespace(self.reference).stack([grams[fold] for fold in range(len(grams))])
 
     def tall_blocks(self) -> Iterator[tuple[slice, Array]]:
         """Yield blocks of rows tall enough for an efficient matrix product."""
@@ -183,40 +129,41 @@ class Design(ABC):
 
     def spreads(self, folds: Folds, centred: bool) -> np.ndarray:
         """Return each column's variance in each fold; its mean square unless `centred`."""
-        moments = [_Moments() for _ in folds.shares]
-        for span, block in self.row_blocks():
-            for rows, weights, multiples in folds.groups:
-                inside = (rows >= span.start) & (rows < span.stop) & (weights > 0)
-                if inside.any():
-                    part = _Moments.of(take(block, rows[inside] - span.start), weights[inside])
-                    for fold in np.flatnonzero(multiples):
-                        moments[fold].add(part, multiples[fold])
-        variance = np.array([fold.squares for fold in moments])
-        means = np.array([fold.mean for fold in moments])
-        return variance if centred else variance + means**2
+        parts = (
+            block_moments(block, groups_within(folds.groups, span))
+            for span, block in self.row_blocks()
+        )
+        return spreads_of(reduce(merged, parts), centred)
+
+    def rough_spreads(self, weights: np.ndarray, centred: bool) -> np.ndarray:
+        """Estimate `spreads` for all the data, from a sample of the rows."""
+        rows = np.flatnonzero(weights)
+        rows = rows[:: max(1, len(rows) // 64)]
+        sample, weights = self.rows(rows), weights[rows] / weights[rows].sum()
+        if centred:
+            sample -= sample[0].copy()
+            sample -= weights @ sample
+        return weights @ np.square(sample, out=sample)
+
+    def require_finite(self, sample_shape: Axes, name: str = "X") -> None:
+        """Raise an error that gives the position of a NaN or infinity, now or on first use."""
+        for span, block in self.tall_blocks():
+            check_block(block, span.start, range(self.shape[1]), sample_shape, name)
 
 
-@dataclass
-class _Moments:
-    """Weighted moments that merge without cancellation; a constant column's are exact."""
-
-    weight: float = 0.0
-    mean: Array = 0.0
-    squares: Array = 0.0
-
-    @classmethod
-    def of(cls, rows: Array, weights: np.ndarray) -> "_Moments":
-        moved, row_weights = rows - rows[0, :], like(weights[None], rows)
-        mean = row_weights @ moved / float(weights.sum())
-        moved -= mean
-        squares = row_weights @ (moved * moved)
-        return cls(weights.sum(), to_numpy(mean + rows[0, :])[0], to_numpy(squares)[0])
-
-    def add(self, other: "_Moments", multiple: float) -> None:
-        weight = multiple * other.weight
-        share, apart = weight / (self.weight + weight), other.mean - self.mean
-        self.squares = self.squares + multiple * other.squares + self.weight * share * apart**2
-        self.mean, self.weight = self.mean + share * apart, self.weight + weight
+def check_block(block: Array, top: int, columns: Any, sample_shape: Axes, name: str) -> None:
+    """Refuse a block that is not finite. It begins at row `top` and holds the flat `columns`."""
+    with np.errstate(all="ignore"):
+        if np.isfinite(inner(block[None, ...], block[None, ...])[0]):
+            return
+    block = to_numpy(block)
+    bad = np.argwhere(~np.isfinite(block))
+    if not len(bad):
+        raise ValueError(f"{name} holds values too large to square; rescale it.")
+    row, column = bad[0]
+    position = top + row, *np.unravel_index(columns[column], sample_shape)
+    kind = "NaN" if np.isnan(block[row, column]) else "infinity"
+    raise ValueError(f"{name} contains {kind} at position {tuple(map(int, position))}.")
 
 
 def row_spans(shape: tuple[int, int], entries: int) -> list[slice]:

@@ -3,10 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from tenreg.designs.base import DenseDesign, Design
+from tenreg.designs.cluster import DaskDesign, is_dask
+from tenreg.designs.sparse import SparseDesign
 from tenreg.designs.streamed import StreamedDesign
-from tenreg.numerics.arrays import inner, is_device_array, like, namespace, to_double, to_numpy
+from tenreg.designs.tiles import is_in_memory
+from tenreg.numerics.arrays import is_device_array, like, namespace, to_double
 
 TYPICAL_ROWS = 9
 
@@ -19,6 +23,8 @@ def make_design(
     `centred` says that the model has an intercept, so columns may be shifted. The columns
     `absent` read as zero.
     """
+    if issparse(X):
+        return SparseDesign.of(X, absent)
     design = _wrapped(X, absent, memory)
     if not centred:
         return _in_memory(design, memory)
@@ -48,14 +54,14 @@ def _wrapped(X: Any, absent: np.ndarray | None, memory: float) -> Design:
             present = like(~np.isin(np.arange(matrix.shape[1]), absent), matrix) > 0
             matrix = xp.where(present, matrix, like(0.0, matrix))
         return DenseDesign(matrix)
-    usable = type(X) is np.ndarray and X.dtype == float and absent is None
+    usable = type(X) is np.ndarray and is_in_memory(X) and X.dtype == float and absent is None
     if usable and (X.flags.c_contiguous or (X.ndim == 2 and X.flags.f_contiguous)):
         return DenseDesign(X.reshape(len(X), -1))
     return _streamed(X, absent, memory)
 
 
 def _streamed(X: Any, absent: np.ndarray | None, memory: float) -> Design:
-    return StreamedDesign(X, absent, int(min(memory / 128, 1 << 24)))
+    return (DaskDesign if is_dask(X) else StreamedDesign)(X, absent, memory)
 
 
 def _in_memory(design: Design, memory: float) -> Design:
@@ -65,16 +71,5 @@ def _in_memory(design: Design, memory: float) -> Design:
 
 
 def require_finite(design: Design, sample_shape: tuple[int, ...], name: str = "X") -> None:
-    """Raise an error that gives the position of the first NaN or infinity."""
-    for span, block in design.tall_blocks():
-        with np.errstate(all="ignore"):
-            if np.isfinite(inner(block[None, ...], block[None, ...])[0]):
-                continue
-        block = to_numpy(block)
-        bad = np.argwhere(~np.isfinite(block))
-        if not len(bad):
-            raise ValueError(f"{name} holds values too large to square; rescale it.")
-        row, column = bad[0]
-        position = span.start + row, *np.unravel_index(column, sample_shape)
-        kind = "NaN" if np.isnan(block[row, column]) else "infinity"
-        raise ValueError(f"{name} contains {kind} at position {tuple(map(int, position))}.")
+    """Raise an error that gives the position of a NaN or infinity, now or on first use."""
+    design.require_finite(sample_shape, name)

@@ -9,32 +9,42 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from tenreg.designs.base import Design
-from tenreg.designs.build import make_design, require_finite
+from tenreg.designs.build import make_design
+from tenreg.designs.cluster import is_dask, on_cluster
+from tenreg.designs.tiles import ColumnSubset, is_in_memory
 from tenreg.models.confounders import Coding
 from tenreg.models.labels import Labels, align, is_pandas, is_xarray, same_samples, unlabel
 from tenreg.numerics.arrays import Axes, is_device_array, to_numpy
 
+# The default budgets in bytes: the least for any input, and for input that stays in storage.
+LEAST_MEMORY, STORED_MEMORY = 1e9, 1.5e9
+
 
 def as_samples(X: Any) -> Any:
-    """Return X as an array of real numbers. Large and lazy arrays stay as they are."""
+    """Return X as an array of real numbers. Large, lazy and sparse arrays stay as they are."""
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
     usable = hasattr(X, "shape") and len(X.shape) >= 2 and 0 not in X.shape
     if usable and is_device_array(X):
         return X
     is_real = isinstance(getattr(X, "dtype", None), np.dtype) and X.dtype.kind in "biuf"
-    if usable and is_real and not issparse(X) and not isinstance(X, np.matrix):
+    if usable and is_real and not isinstance(X, np.matrix):
+        if is_dask(X) and np.isnan(X.shape).any():
+            raise ValueError("X has chunks of unknown size; call X.compute_chunk_sizes() first.")
         return X
-    return check_array(X, dtype=float, allow_nd=True, ensure_all_finite=False, input_name="X")
+    return check_array(
+        X, accept_sparse=True, dtype=float, allow_nd=True, ensure_all_finite=False, input_name="X"
+    )
 
 
 def memory_budget(X: Any, max_memory: float | None) -> float:
     """Return the bytes that a fit may use beside its input."""
     if max_memory is None:
-        in_memory = type(X) is np.ndarray
-        return max(
-            1e9, 2 * X.nbytes if in_memory else 16 * prod(X.shape) if is_device_array(X) else 2e9
-        )
+        if is_device_array(X):
+            return max(LEAST_MEMORY, 16 * prod(X.shape))
+        if issparse(X):
+            return max(LEAST_MEMORY, 64 * X.nnz)
+        return max(LEAST_MEMORY, 2 * X.nbytes) if is_in_memory(X) else STORED_MEMORY
     if isinstance(max_memory, str) or not max_memory > 0:
         raise ValueError(f"max_memory must be a positive number of bytes; got {max_memory!r}.")
     return float(max_memory)
@@ -155,7 +165,7 @@ class Schema:
     ) -> tuple[Design, np.ndarray, float]:
         """Return the design, the confounders' columns and the memory budget."""
         values, labels = unlabel(X, "feature")
-        values = as_samples(values)
+        values = on_cluster(as_samples(values))
         if labels is not None and self.given_labels is not None:
             values = align(values, labels, self.given_labels, "X")
         found, rows = tuple(values.shape[1:]), values.shape[0]
@@ -171,11 +181,8 @@ class Schema:
             )
         free = np.zeros((rows, 0))
         if self.unpenalized:
-            values = to_numpy(values)
-            free = Coding.learn(values[:, self.unpenalized], False).encode(
-                values[:, self.unpenalized], rows
-            )
-            values = np.delete(values, self.unpenalized, axis=1)
+            values, free = _split_columns(values, self.unpenalized)
+            free = Coding.learn(free, False).encode(free, rows)
         if self.coding is not None:
             free = np.hstack(
                 [free, self.coding.encode(same_samples(X, confounders, "confounders"), rows)]
@@ -184,7 +191,7 @@ class Schema:
             values = _moved(values, device)
         memory = memory_budget(values, max_memory)
         design = make_design(values, memory=memory, centred=centred, absent=self.absent)
-        require_finite(design, self.shape)
+        design.require_finite(self.shape)
         return design, free, memory
 
 
@@ -210,13 +217,27 @@ def _column_positions(unpenalized: Any, shape: Axes, labels: Labels | None) -> l
     return found
 
 
+def _split_columns(values: Any, free: list[int]) -> tuple[Any, np.ndarray]:
+    """Return the other columns of a flat X in the storage they came in, and those in `free`."""
+    kept = np.delete(np.arange(values.shape[1]), free)
+    if issparse(values):
+        values = values.tocsc()
+        return values[:, kept], values[:, free].toarray()
+    values = to_numpy(values) if is_device_array(values) else values
+    if is_in_memory(values) or is_dask(values):
+        return values[:, kept], np.asarray(values[:, free])
+    return ColumnSubset(values, kept), np.asarray(values[:, free])
+
+
 def _moved(values: Any, device: Any) -> Any:
     if str(device) == "cpu" and not is_device_array(values):
         return values
+    if issparse(values):
+        raise ValueError(f"A sparse X stays on the CPU; it cannot move to device={device!r}.")
     try:
         import torch
     except ImportError:
         raise ImportError(f"device={device!r} needs PyTorch.") from None
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise ValueError(f"device={device!r} was asked for, but PyTorch finds no GPU.")
-    return torch.asarray(values if is_device_array(values) else np.array(values), device=device)
+    return torch.asarray(values if is_device_array(values) else np.array(values[:]), device=device)

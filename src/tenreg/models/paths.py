@@ -9,8 +9,9 @@ from tenreg.models.base import checked_settings, warn_if_unconverged
 from tenreg.models.data import prepare
 from tenreg.penalties import Penalty
 from tenreg.progress import Progress
+from tenreg.selection.condensing import condensed
 from tenreg.selection.grids import geometric, given_alphas, is_count
-from tenreg.selection.study import Choice
+from tenreg.selection.study import Choice, Study
 from tenreg.solvers.path import alpha_tops, follow_path
 from tenreg.solvers.problem import Problem
 
@@ -27,10 +28,8 @@ class Path:
     penalty: Penalty
 
 
-def _posed(
-    X: Any, y: Any, penalty: Any, ridge: Any, owner: str, **options: Any
-) -> tuple[Problem, Penalty]:
-    problem, resolved = prepare(X, y, owner=owner, **options).study.pose(Choice(penalty, ridge))
+def _posed(study: Study, penalty: Any, ridge: Any, owner: str) -> tuple[Problem, Penalty]:
+    problem, resolved = study.pose(Choice(penalty, ridge))
     if resolved is None:
         raise ValueError(f"{owner} needs a penalty; without one, alpha has no effect.")
     return problem, resolved
@@ -44,22 +43,23 @@ def alpha_max(
     fit_intercept: bool = True,
     sample_weight: Any = None,
     classify: bool = False,
+    **options: Any,
 ) -> float:
     """Return the smallest alpha at which every penalized coefficient is zero.
 
-    With `classify`, y holds classes and the loss is logistic.
+    With `classify`, y holds classes and the loss is logistic. The `options` are those of
+    `regularization_path`.
     """
-    posed = _posed(
+    data = prepare(
         X,
         y,
-        penalty,
-        0.0,
-        "alpha_max",
+        owner="alpha_max",
         fit_intercept=fit_intercept,
         sample_weight=sample_weight,
         classify=classify,
+        **options,
     )
-    return float(alpha_tops(*posed)[0])
+    return float(alpha_tops(*_posed(data.study, penalty, 0.0, "alpha_max"))[0])
 
 
 def regularization_path(
@@ -98,7 +98,8 @@ def regularization_path(
         "sample_weight": sample_weight,
         "classify": classify,
     }
-    problem, resolved = _posed(X, y, penalty, ridge, "regularization_path", **options)
+    study = condensed(prepare(X, y, owner="regularization_path", **options).study)
+    problem, resolved = _posed(study, penalty, ridge, "regularization_path")
     if is_count(alphas):
         grid = geometric(float(alpha_tops(problem, resolved)[0]), alphas, eps)
     else:

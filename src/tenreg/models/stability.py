@@ -9,12 +9,15 @@ from tenreg.models.base import checked_settings, warn_if_unconverged
 from tenreg.models.data import prepare
 from tenreg.models.labels import Labels
 from tenreg.models.single import is_pivotal
+from tenreg.numerics.arrays import Axes
 from tenreg.penalties import L1, Penalty
 from tenreg.penalties.axes import in_batch, others
 from tenreg.progress import Progress
+from tenreg.selection.parallel import cluster_threads, spread
 from tenreg.selection.pivotal import pivotal_alpha
-from tenreg.selection.study import Choice
+from tenreg.selection.study import Choice, Study
 from tenreg.solvers.path import solve
+from tenreg.solvers.problem import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,22 +100,35 @@ def stability_selection(
         )
     alpha = pivotal_alpha(problem, resolved, settings)[0] if is_pivotal(alpha) else float(alpha)
     halves = _halves(study.loss.folds.weights > 0, groups, data.codes, n_subsamples, settings.seed)
-    each = problem.bytes_per_alpha
+    count = np.ceil(2 * problem.bytes_per_alpha * n_subsamples / study.memory)
     batches = np.array_split(
-        halves, min(n_subsamples, int(np.ceil(2 * each * n_subsamples / study.memory)))
+        halves, min(n_subsamples, max(int(count), cluster_threads(study.design)))
     )
+    tasks = [(membership, choice, alpha, settings, axes) for membership in batches]
     counts, gap = np.zeros([study.shape[axis] for axis in axes]), 0.0
     with Progress(verbose) as progress:
         progress.stage("Fitting subsamples", len(batches))
-        for membership in batches:
-            solution = solve(*study.with_folds(membership).pose(choice), alpha, settings)
-            chosen = solution.coef.reshape(-1, *study.shape) != 0
-            counts += chosen.any(axis=in_batch(others(axes, len(study.shape)))).sum(axis=0)
-            gap = max(gap, float(solution.gap.max()))
+        for found, own_gap in spread(_count_selections, study, tasks, study.design):
+            counts, gap = counts + found, max(gap, own_gap)
             progress.advance()
     warn_if_unconverged(gap, settings)
     labels = data.labels or Labels.numbered("axis", len(study.shape))
     return Stability(counts / n_subsamples, axes, alpha, labels.subset(axes))
+
+
+def _count_selections(
+    study: Study,
+    membership: np.ndarray,
+    choice: Choice,
+    alpha: float,
+    settings: Settings,
+    axes: Axes,
+) -> tuple[np.ndarray, float]:
+    """Return how many of a batch of subsamples select each block, and their largest gap."""
+    solution = solve(*study.with_folds(membership).pose(choice), alpha, settings)
+    chosen = solution.coef.reshape(-1, *study.shape) != 0
+    blocks = chosen.any(axis=in_batch(others(axes, len(study.shape))))
+    return blocks.sum(axis=0), float(solution.gap.max())
 
 
 def _halves(

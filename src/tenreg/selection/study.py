@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.designs.base import Design, Folds
+from tenreg.designs.base import Design
 from tenreg.losses.base import Loss
 from tenreg.losses.quadratic import Quadratic
 from tenreg.numerics.arrays import Axes
@@ -53,6 +53,10 @@ class Study:
     memory: float = 1e9
     cache: dict[Any, Any] = field(default_factory=dict)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers of a cluster rebuild copies of the design faster than they could receive them.
+        return self.__dict__ | {"cache": {}}
+
     @property
     def shape(self) -> Axes:
         """The shape of the coefficient tensor."""
@@ -60,7 +64,7 @@ class Study:
 
     def with_folds(self, membership: np.ndarray) -> "Study":
         """Return the study whose folds train on each row as often as `membership` says."""
-        loss = replace(self.loss, folds=Folds(self.loss.folds.weights, membership))
+        loss = replace(self.loss, folds=replace(self.loss.folds, membership=membership))
         return replace(self, loss=loss, cache={})
 
     @cached_property

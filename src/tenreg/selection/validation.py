@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tenreg.selection.condensing import condensed_folds
 from tenreg.selection.study import Choice, Study
 
 
@@ -26,7 +27,15 @@ class Score:
 
 
 class Validation:
-    """A study with folds, and the rows that each fold holds out."""
+    """A study with folds, and the rows that each fold holds out.
+
+    Attributes
+    ----------
+    original : Study
+        The study of all samples, as given.
+    whole, study : Study
+        To fit all samples, and each fold's. Their rows are stand-ins if the samples were condensed.
+    """
 
     def __init__(self, whole: Study, splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
         rows, weights = whole.design.shape[0], whole.loss.folds.weights
@@ -42,17 +51,36 @@ class Validation:
             raise ValueError(
                 "No fold has samples of positive weight for both training and testing."
             )
-        self.whole, self.study = whole, whole.with_folds(train[useful])
-        loss, held_out = whole.loss, test[useful] * weights
+        train, test, loss = train[useful], test[useful], whole.loss
         per_row = loss.targets.shape[1] if loss.is_quadratic else 1
         entries = np.full(rows, per_row) if loss.observed is None else loss.observed.sum(axis=1)
-        self.shares = held_out / (held_out @ entries)[:, None]
-        self.tested = self.shares.any(axis=0)
+        self._held_out = (test @ (weights * entries))[:, None]
+        self.original = self.whole = whole
+        self.shares = test * weights / self._held_out
+        self.tested = np.flatnonzero(self.shares.any(axis=0))
+        self._tested_shares = self.shares[:, self.tested]
+        if whole.design.is_stored:
+            train = self._condense(train, test)
+        self.study = self.whole.with_folds(train)
+
+    def _condense(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """Move to stand-in rows if that pays, and return how often each fold trains on each row."""
+        found = condensed_folds(self.whole, np.vstack([train, test]), self.tested)
+        if found is None:
+            return train
+        rows, probes = len(found.origins), found.n_probes
+        # With this factor, a sample of the rows gives the standard error of the sum over all.
+        factor = np.sqrt(len(self.tested) / probes)
+        self._tested_shares = factor * self.shares[:, found.origins[-probes:]]
+        self.whole, self.tested = found.study, np.arange(rows - probes, rows)
+        self.shares = test[:, found.origins] * found.study.loss.folds.weights / self._held_out
+        return train[:, found.origins]
 
     def score(self, predictions: np.ndarray) -> Score:
         """Score each fold's predictions on the rows that it holds out."""
-        errors = self.shares * self.whole.loss.errors(predictions)
-        return Score(errors.sum(axis=1), errors.mean(axis=0)[self.tested])
+        errors = self.whole.loss.errors(predictions)
+        by_row = self._tested_shares * errors.take(self.tested, axis=1)
+        return Score(np.vecdot(self.shares, errors), by_row.mean(axis=0))
 
     def empty_score(self) -> Score:
         """Score the model with no coefficients."""

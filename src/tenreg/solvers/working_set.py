@@ -7,90 +7,17 @@ import numpy as np
 
 from tenreg.designs.base import Design
 from tenreg.losses.base import pick_like
-from tenreg.numerics.arrays import Array, like, merge_axes, namespace, split_axes, to_numpy
+from tenreg.numerics.arrays import Array, like, merge_axes, split_axes, to_numpy
 from tenreg.penalties.axes import others
 from tenreg.penalties.base import Penalty
+from tenreg.solvers.columns import Columns
 from tenreg.solvers.layout import Layout
 from tenreg.solvers.problem import Problem
-from tenreg.solvers.smooth import (
-    GramSmooth,
-    PassSmooth,
-    RowSmooth,
-    Smooth,
-    Terms,
-    gram_step_cost,
-    row_step_cost,
-)
+from tenreg.solvers.smooth import GramSmooth, PassSmooth, RowSmooth, Smooth, Terms
 
 # Below this many entries, choosing columns costs more than it saves.
 SMALL_DESIGN = 60_000
 SPARE = 1.3
-
-
-class Columns:
-    """A copy of part of the design, with its folds' Gram matrices once they pay off."""
-
-    def __init__(self, design: Design) -> None:
-        self.design, self.grams = design, None
-        self._spreads, self._along = np.zeros(0), None
-
-    def extend(self, more: Design) -> None:
-        """Append columns."""
-        self.design = self.design.joined(more)
-
-    def wants_grams(self, problem: Problem, sides: int, steps: float) -> bool:
-        """Say whether Gram matrices are cheaper for so many steps with so many right-hand sides."""
-        (rows, width), folds = self.design.shape, problem.n_folds
-        size = (
-            2
-            * folds
-            * width**2
-            * namespace(self.design.reference).finfo(self.design.reference.dtype).bits
-            / 8
-        )
-        if size > problem.memory / 2:
-            return False
-        saved = row_step_cost(self.design, sides) + 1e6 - gram_step_cost(width, folds, sides)
-        known = 0 if self.grams is None else self.grams.shape[1]
-        return steps * saved > 0.6 * (rows + 200 * folds) * (width**2 - known**2)
-
-    def along_free(self, loss: Any) -> Array:
-        """Return each fold's inner products of the columns with the free terms' basis."""
-        along, (_, width) = self._along, self.design.shape
-        if along is None or along.shape[1] < width:
-            basis = like(loss.roots * loss.free_basis[0][:, 0], self.design.reference)
-            nothing = like(np.zeros((basis.shape[0], width, 0)), basis)
-            self._along = along = self.design.adjoint(basis) if basis.shape[2] else nothing
-        return along
-
-    def updated_grams(self, loss: Any) -> Array:
-        """Return the Gram matrices with the free terms projected out, adding new columns."""
-        # Threads share this object, so the matrices are read once and replaced whole.
-        xp, grams = namespace(self.design.reference), self.grams
-        known = 0 if grams is None else grams.shape[1]
-        if known < self.design.shape[1]:
-            new = self.design.grams(loss.folds, known)
-            if loss.free.shape[2]:
-                along = self.along_free(loss)
-                for fold in range(new.shape[0]):
-                    new[fold, ...] -= along[fold, known:, :] @ along[fold, ...].T
-            if grams is not None:
-                new = xp.concat([xp.concat([grams, new[..., :known].mT], axis=2), new], axis=1)
-            self.grams = new
-        return self.grams
-
-    def spreads(self, loss: Any) -> np.ndarray:
-        """Return roughly each column's variance, from a sample of the rows."""
-        if len(self._spreads) < self.design.shape[1]:
-            rows = np.flatnonzero(loss.folds.weights)
-            rows = rows[:: max(1, len(rows) // 64)]
-            sample, weights = self.design.rows(rows), loss.folds.weights[rows]
-            weights = weights / weights.sum()
-            if loss.free.shape[2]:
-                sample -= sample[0].copy()
-                sample -= weights @ sample
-            self._spreads = weights @ sample**2
-        return self._spreads
 
 
 class WorkingSet:
@@ -240,8 +167,11 @@ class BlockSet(WorkingSet):
 
     def _gather(self, index: np.ndarray) -> None:
         design = self.problem.design
-        # Predicting from a copy pays while it is a small part of the design.
-        if self.single and 4 * len(self.index) <= design.shape[1]:
+        # Predicting from a copy pays while it is a small part of the design. Stored designs
+        # keep such copies themselves.
+        small = 4 * len(self.index) <= design.shape[1] and not design.is_stored
+        fits = design.copy_bytes(len(self.index), single=False) <= self.problem.memory / 4
+        if self.single and small and fits:
             self.pieces.append(design.columns(index, single=False))
             more = self.pieces[-1].columns(None, single=True)
         else:
@@ -373,7 +303,10 @@ def working_set(problem: Problem, penalty: Penalty | None, single: bool) -> Work
     norm, multiplier = penalty.subspace(problem.shape), problem.multiplier
     uniform = multiplier is None or np.all(multiplier == multiplier[:, :1])
     if norm and uniform and prod(problem.responses) == 1 and problem.quadratic.is_scalar:
-        return SubspaceSet(problem, norm, single)
+        reduced = SubspaceSet(problem, norm, single)
+        size = problem.design.shape[0] * reduced.layout.shape[0] * (4 if single else 8)
+        if size <= problem.memory / 2:
+            return reduced
     large = prod(problem.design.shape) * prod(problem.responses) > SMALL_DESIGN
     if large and separable_covariates(problem, penalty) and not problem.quadratic.roughness:
         return BlockSet(problem, penalty, single)

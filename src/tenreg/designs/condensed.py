@@ -1,0 +1,94 @@
+"""A few rows with the same weighted mean and covariance as many, found in one pass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import idct
+from scipy.linalg.lapack import dpstrf
+
+from tenreg.designs.base import Design, row_spans
+from tenreg.designs.folds import RowGroup, groups_within
+from tenreg.designs.moments import ByFold, Moments, merged
+
+# A column whose unexplained share of variance is below this is rounding error.
+COLLINEAR = 1e-13
+CACHED_ENTRIES = 1 << 15
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """The moments of each group in some blocks, and the rows that are kept as they are."""
+
+    moments: ByFold
+    kept: list[np.ndarray]
+
+    def merged(self, other: "_Summary") -> "_Summary":
+        return _Summary(merged(self.moments, other.moments), self.kept + other.kept)
+
+
+def condense(
+    design: Design, beside: np.ndarray, groups: list[RowGroup], kept: np.ndarray
+) -> np.ndarray:
+    """Return stand-ins for the rows of ``[design, beside]`` in each group, then the rows `kept`.
+
+    A group gets one more row than there are columns. With equal weights, those rows have the
+    group's weighted mean and covariance, so every least-squares quantity is the same on them.
+    `kept` is ascending.
+    """
+    numbered = [
+        group._replace(multiples=only)
+        for group, only in zip(groups, np.eye(len(groups)), strict=True)
+    ]
+
+    def within(span: slice) -> tuple[np.ndarray, list[RowGroup], np.ndarray]:
+        own = kept[(kept >= span.start) & (kept < span.stop)] - span.start
+        return beside[span], groups_within(numbered, span), own
+
+    summary = design.summed(_summarize, within, _Summary.merged)
+    rows = [_stand_ins(summary.moments.pop(at), at) for at in range(len(groups))]
+    return np.concatenate(rows + summary.kept)
+
+
+def _summarize(
+    block: np.ndarray, argument: tuple[np.ndarray, list[RowGroup], np.ndarray]
+) -> _Summary:
+    beside, groups, kept = argument
+    moments = {
+        int(only.argmax()): _joint_moments(block, beside, rows, weights)
+        for rows, weights, only in groups
+    }
+    return _Summary(moments, [np.hstack([block[kept], beside[kept]])])
+
+
+def _joint_moments(
+    block: np.ndarray, beside: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> Moments:
+    # Measured from the heaviest row, the mean is small enough to take out after the product.
+    width, heaviest = block.shape[1], rows[weights.argmax()]
+    origin = np.concatenate([block[heaviest], beside[heaviest]])
+    moved = np.empty((len(rows), len(origin)))
+    for span in row_spans((len(rows), width), CACHED_ENTRIES):
+        np.subtract(block[rows[span]], origin[:width], out=moved[span, :width])
+    moved[:, width:] = beside[rows] - origin[width:]
+    weight, common = float(weights.sum()), float(weights[0])
+    mean = weights @ moved / weight
+    if np.any(weights != common):
+        moved *= np.sqrt(weights)[:, None]
+        common = 1.0
+    squares = moved.T @ moved
+    squares *= common
+    squares -= np.outer(weight * mean, mean)
+    return Moments(weight, origin + mean, squares)
+
+
+def _stand_ins(moments: Moments, seed: int) -> np.ndarray:
+    width = len(moments.mean)
+    lengths = np.sqrt(np.maximum(moments.squares.diagonal(), 0.0))
+    inverse = 1 / np.where(lengths > 0, lengths, np.inf)
+    factor, order, rank, _ = dpstrf(moments.squares * inverse * inverse[:, None], tol=COLLINEAR)
+    # The cosine transform is orthogonal, and its first row is constant. So the rows keep the
+    # factor's products, sum to zero, and each resembles a sample, as solvers that sample expect.
+    spectrum = np.zeros((width + 1, width))
+    spectrum[1 : rank + 1, order - 1] = np.triu(factor[:rank])
+    rows = np.random.default_rng(seed).permutation(idct(spectrum, axis=0, norm="ortho"))
+    return moments.mean + rows * (lengths * np.sqrt((width + 1) / moments.weight))

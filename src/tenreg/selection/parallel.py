@@ -1,0 +1,44 @@
+"""Running independent fits on threads, or on the workers of an active Dask client."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs, parallel_config
+from threadpoolctl import threadpool_limits
+
+from tenreg.designs.base import Design
+from tenreg.designs.cluster import active_client
+
+
+def cluster_threads(design: Design) -> int:
+    """Return how many fits on this design a cluster could run at once; zero if none.
+
+    Stored data is too large to send, and data on a device would leave it.
+    """
+    client = active_client()
+    if client is None or design.is_stored or not isinstance(design.reference, np.ndarray):
+        return 0
+    return sum(client.nthreads().values())
+
+
+def spread(
+    function: Callable[..., Any],
+    shared: Any,
+    tasks: Sequence[tuple[Any, ...]],
+    design: Design,
+    n_jobs: int | None = None,
+) -> Iterator[Any]:
+    """Yield ``function(shared, *task)`` for each task, in order. `shared` holds the `design`."""
+    calls = (delayed(function)(shared, *task) for task in tasks)
+    if len(tasks) > 1 and n_jobs != 1 and cluster_threads(design):
+        # Every worker gets the data once, so none is lost with a worker.
+        with parallel_config(backend="dask", scatter=[shared]):
+            parallel = Parallel(-1, batch_size=1, return_as="generator")
+        yield from parallel(calls)
+        return
+    jobs = min(effective_n_jobs(n_jobs), len(tasks))
+    with threadpool_limits(max(1, cpu_count() // jobs)) if jobs > 1 else nullcontext():
+        local = {"require": "sharedmem"} if design.is_stored else {}
+        yield from Parallel(jobs, prefer="threads", return_as="generator", **local)(calls)
