@@ -8,6 +8,7 @@ from sklearn.utils import Bunch
 
 from tenreg.datasets._coefficients import check_count, make_sparse_coef, make_tucker_coef
 from tenreg.datasets._random import RandomState, coefficient_stream, sample_stream
+from tenreg.theory.autoregression import check_stable, spectral_radius
 
 _DEFAULT_RADIUS = 0.9
 
@@ -56,8 +57,8 @@ def make_var_coef(
             f"structure must be 'diagonal', 'low_rank', 'lags' or 'fibers', got {structure!r}."
         )
     if scale is not None:
-        return _check_stable(scale * coef)
-    while (radius := _spectral_radius(coef)) > _DEFAULT_RADIUS:
+        return check_stable(scale * coef)
+    while (radius := spectral_radius(coef)) > _DEFAULT_RADIUS:
         coef *= min(0.95, _DEFAULT_RADIUS / radius)
     return coef
 
@@ -90,12 +91,10 @@ def make_var(
         ``series`` (n + lags, n_series); the same as a regression, ``X[t, lag, source]`` and
         ``y[t, target]``; ``coef`` and ``sigma``.
     """
-    coef = np.asarray(coef, dtype=float)
-    if coef.ndim != 3 or coef.shape[1] != coef.shape[2]:
-        raise ValueError(f"coef must have shape (lags, n_series, n_series), got {coef.shape}.")
+    coef = check_stable(coef)
     if n < 1 or burn_in < 0 or not sigma >= 0:
         raise ValueError("n must be positive, and burn_in and sigma must not be negative.")
-    lags, n_series, _ = _check_stable(coef).shape
+    lags, n_series, _ = coef.shape
     series = np.zeros((lags + burn_in + lags + n, n_series))
     series[lags:] = sigma * sample_stream(random_state).standard_normal(series[lags:].shape)
     for t in range(lags, len(series)):
@@ -103,20 +102,3 @@ def make_var(
     series = series[-(n + lags) :]
     X = np.stack([series[lags - lag : -lag] for lag in range(1, lags + 1)], axis=1)
     return Bunch(X=X, y=series[lags:].copy(), series=series, coef=coef, sigma=float(sigma))
-
-
-def _spectral_radius(coef: np.ndarray) -> float:
-    lags, n_series, _ = coef.shape
-    companion = np.eye(lags * n_series, k=n_series)
-    companion[:, :n_series] = coef.reshape(-1, n_series)
-    return float(np.abs(np.linalg.eigvals(companion)).max())
-
-
-def _check_stable(coef: np.ndarray) -> np.ndarray:
-    # The margin keeps rounding from letting an exact unit root through.
-    if (radius := _spectral_radius(coef)) > 1 - 1e-9:
-        raise ValueError(
-            f"The process is not stable: its companion matrix has spectral radius {radius:.3g}. "
-            "Scale the coefficients down until that is below 1."
-        )
-    return coef

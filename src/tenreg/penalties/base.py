@@ -133,6 +133,25 @@ class Penalty(ABC):
         axes = self.selection_axes(T.ndim)
         return Structure("sparse", axes, np.asarray(np.any(T != 0, axis=others(axes, T.ndim))))
 
+    # The next four serve `tenreg.theory` alone, so a new penalty may leave them out. A sum of
+    # `terms` needs none: its facts follow from theirs.
+
+    def width_bound(self, shape: Axes) -> float:
+        """Bound from above the mean dual norm of a standard Gaussian tensor."""
+        raise NotImplementedError(f"No bound on the Gaussian width of {self!r} is known.")
+
+    def compatibility(self, T: np.ndarray) -> float:
+        """Bound ``R(D)^2 / |D|^2`` from above, for D orthogonal to the complement in `split`."""
+        raise NotImplementedError(f"No compatibility constant of {self!r} is known.")
+
+    def split(self, T: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Project `D` on the model, the tensors structured as `T` is, and on its complement."""
+        raise NotImplementedError(f"No subspaces over which {self!r} decomposes are known.")
+
+    def decomposability(self, ndim: int) -> float:
+        """Return a c with ``R(model + complement) >= R(model) + c R(complement)`` in `split`."""
+        raise NotImplementedError(f"No decomposability constant of {self!r} is known.")
+
     def __add__(self, other: "Penalty") -> "Penalty":
         from tenreg.penalties.sums import Sum
 
@@ -235,3 +254,22 @@ class BlockPenalty(Penalty):
 
     def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         return self if self.weights is None else replace(self, weights=change(self.weights))
+
+    def split(self, T: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        active = self.norms(T[None])[0] > 0
+        return D * active, D * ~active
+
+    def decomposability(self, ndim: int) -> float:
+        return 1.0
+
+    def width_of_blocks(self, shape: Axes, mean: float, lipschitz: float = 1.0) -> float:
+        """Finish `width_bound`, given the mean and Lipschitz constant of one block's dual norm."""
+        count = np.prod([shape[axis] for axis in self.block_axes(len(shape))])
+        lightest = 1.0 if self.weights is None else self.weights.min()
+        # Gaussian concentration bounds how far the largest block exceeds the mean.
+        width = mean + lipschitz * np.sqrt(2 * np.log(count))
+        return float(width / lightest) if lightest else np.inf
+
+    def compatibility_of_blocks(self, per_block: np.ndarray) -> float:
+        """Finish `compatibility`, given each block's own constant."""
+        return float(self.weigh(self.weigh(per_block.astype(float))).sum())

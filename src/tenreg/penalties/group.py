@@ -1,6 +1,7 @@
 """The group lasso's norm, over fibers, slices or any other blocks."""
 
 from dataclasses import dataclass
+from math import exp, lgamma, log, pi, prod
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from tenreg.numerics.arrays import (
     sum_squares,
 )
 from tenreg.numerics.lq import conjugate_exponent, lq_norms, shrink_lq
-from tenreg.penalties.axes import Names, in_batch, positions
+from tenreg.penalties.axes import Names, in_batch, others, positions
 from tenreg.penalties.base import BlockPenalty
 
 
@@ -69,3 +70,17 @@ class Group(BlockPenalty):
         blocks = tuple(np.where(np.isin(range(T.ndim), inside), 1, T.shape).tolist())
         levels = merge_axes(xp.broadcast_to(level, blocks), groups)
         return split_axes(shrink_lq(merge_axes(T, groups), self.q, levels), groups, T.shape)
+
+    def _group_size(self, shape: Axes) -> int:
+        return prod(shape[axis] for axis in others(self.per, len(shape)))
+
+    def width_bound(self, shape: Axes) -> float:
+        size, power = self._group_size(shape), conjugate_exponent(self.q)
+        # Jensen's inequality, with the normal distribution's absolute moment of that power.
+        log_moment = power / 2 * log(2) + lgamma((power + 1) / 2) - log(pi) / 2
+        mean = exp((log(size) + log_moment) / power)
+        return self.width_of_blocks(shape, mean, lipschitz=size ** max(0, 1 / 2 - 1 / self.q))
+
+    def compatibility(self, T: np.ndarray) -> float:
+        stretch = self._group_size(T.shape) ** max(0, 2 / self.q - 1)
+        return self.compatibility_of_blocks(stretch * (self.norms(T[None]) > 0))

@@ -1,7 +1,10 @@
 """The lasso's norm."""
 
 from dataclasses import dataclass
+from math import log, prod, sqrt
 from typing import Self
+
+import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes, namespace
 from tenreg.penalties.axes import Names
@@ -34,3 +37,11 @@ class L1(BlockPenalty):
     def threshold(self, T: Array, level: Array) -> Array:
         xp = namespace(T)
         return T - xp.minimum(xp.maximum(T, -level), level)
+
+    def width_bound(self, shape: Axes) -> float:
+        # The largest absolute entry is the largest of twice as many signed ones.
+        entries = prod(shape)
+        return self.width_of_blocks(shape, sqrt(2 * log(2 * entries)), lipschitz=0.0)
+
+    def compatibility(self, T: np.ndarray) -> float:
+        return self.compatibility_of_blocks(T != 0)

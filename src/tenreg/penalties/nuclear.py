@@ -94,6 +94,34 @@ class Nuclear(BlockPenalty, LowRank):
         return split_axes(nearest, self._groups(T), T.shape)
 
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
-        sides = [prod(shape[axis] for axis in side) for side in (self.rows, self.cols)]
+        sides = self._sides(shape)
         ranks = np.minimum(ranks, min(sides))
         return np.sum(ranks * (sum(sides) - ranks), axis=1)
+
+    def _sides(self, shape: Axes) -> list[int]:
+        return [prod(shape[axis] for axis in side) for side in (self.rows, self.cols)]
+
+    def width_bound(self, shape: Axes) -> float:
+        return self.width_of_blocks(shape, np.sqrt(self._sides(shape)).sum())
+
+    def compatibility(self, T: np.ndarray) -> float:
+        ranks = numerical_rank(singular_values(self._matrices(T[None])))
+        largest_ranks = np.minimum(2 * ranks, min(self._sides(T.shape)))
+        return self.compatibility_of_blocks(largest_ranks.reshape(self._block_shape(T[None])))
+
+    def split(self, T: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = pinch(self._matrices(T[None]), self._matrices(D[None]))
+        model, complement = (split_axes(p, self._groups(T[None]), (1, *T.shape))[0] for p in parts)
+        return model, complement
+
+
+def pinch(
+    T: np.ndarray, D: np.ndarray, reference: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the parts of matrices `D` inside, and outside, both singular subspaces of `T`."""
+    left, values, right = svd(T)
+    kept = np.arange(values.shape[-1]) < numerical_rank(values, reference)[:, None]
+    left, right = left * kept[:, None, :], right * kept[:, :, None]
+    inside = left @ (left.mT @ D)
+    outside = D - inside
+    return inside @ right.mT @ right, outside - outside @ right.mT @ right

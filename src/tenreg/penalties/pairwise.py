@@ -19,6 +19,7 @@ from tenreg.numerics.spectral import (
 from tenreg.penalties.axes import Names, in_batch, others
 from tenreg.penalties.base import Penalty
 from tenreg.penalties.low_rank import LowRank, ladder_of_spectra
+from tenreg.penalties.nuclear import pinch
 from tenreg.penalties.structure import Structure
 
 
@@ -206,6 +207,31 @@ class PairwiseNuclear(Penalty, LowRank):
 
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         return self.subspace(shape).freedom(shape, ranks)
+
+    def _centred_geometry(self, shape: Axes) -> tuple[np.ndarray, np.ndarray]:
+        """Return each pair's sides less the dimension lost to centring, and its weight there."""
+        space = Subspace(shape)
+        return np.array([space.sides(p) for p in space.pairs]) - 1, self.weights / space.stretch
+
+    def width_bound(self, shape: Axes) -> float:
+        sides, weights = self._centred_geometry(shape)
+        means = np.sqrt(sides).sum(axis=1) / weights
+        return float(means.max() + np.sqrt(2 * np.log(len(sides))) / weights.min())
+
+    def compatibility(self, T: np.ndarray) -> float:
+        sides, weights = self._centred_geometry(T.shape)
+        ranks = np.asarray(self.structure(T).ranks)
+        return float(weights**2 @ np.minimum(2 * ranks, sides.min(axis=1)))
+
+    def split(self, T: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        space, size = Subspace(T.shape), float(np.linalg.norm(T))
+        stacks = space.matrices(space.reduce(np.stack([T, D])))
+        parts = [np.concatenate(pinch(stack[:1], stack[1:], size)) for stack in stacks]
+        model, complement = space.expand(space.join(parts))
+        return model, complement
+
+    def decomposability(self, ndim: int) -> float:
+        return 1.0
 
 
 def _spread(column: Array, T: Array) -> Array:

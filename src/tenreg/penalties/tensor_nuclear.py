@@ -13,6 +13,7 @@ from tenreg.penalties.base import Penalty
 from tenreg.penalties.low_rank import LowRank
 from tenreg.penalties.nuclear import Nuclear
 from tenreg.penalties.structure import Structure
+from tenreg.penalties.tucker import OverlappedNuclear
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -82,6 +83,29 @@ class TensorNuclear(Penalty, LowRank):
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         return ranks[:, 0] * (sum(shape) - len(shape) + 1)
 
+    def width_bound(self, shape: Axes) -> float:
+        return float(np.sqrt(shape).sum())
+
+    def compatibility(self, T: np.ndarray) -> float:
+        # One orthogonal piece per axis, free along it: a sum of that many orthogonal fibers.
+        ranks = [basis.shape[1] for basis in _tucker_bases(T)]
+        return float(sum(np.prod(np.delete(ranks, axis)) for axis in range(T.ndim)))
+
+    def split(self, T: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # The complement leaves T's span on two axes or more.
+        model, outside_once = D, np.zeros_like(D)
+        for axis, basis in enumerate(_tucker_bases(T)):
+            inside, once = (
+                np.moveaxis(np.tensordot(basis @ basis.T, part, (1, axis)), 0, axis)
+                for part in (model, outside_once)
+            )
+            model, outside_once = inside, once + model - inside
+        return model, D - model - outside_once
+
+    def decomposability(self, ndim: int) -> float:
+        # Beyond Lemma 1's order, pinch on each pair of axes as for matrices, and take the mean.
+        return 0.5 if ndim == 3 else 2 / (ndim * (ndim - 1))
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MatrixAtoms(Nuclear):
@@ -102,6 +126,10 @@ class MatrixAtoms(Nuclear):
 def _cp(weights: np.ndarray, factors: list[np.ndarray]) -> Structure:
     rank = np.array([len(weights)])
     return Structure("cp", (), np.array(len(weights) > 0), rank, factors, weights=weights)
+
+
+def _tucker_bases(T: np.ndarray) -> list[np.ndarray]:
+    return OverlappedNuclear().resolve(T.shape).structure(T).factors
 
 
 def _host(T: Array) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Checking what users pass to the theory's functions."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,13 @@ import numpy as np
 from tenreg.numerics.arrays import Axes
 from tenreg.penalties import Penalty
 from tenreg.penalties.axes import Names
+from tenreg.penalties.sums import Sum
 
 
 def checked_shape(shape: int | Sequence[int]) -> Axes:
     """Return the shape of the coefficients as a tuple."""
     sizes = np.atleast_1d(shape).tolist()
-    if not sizes or not all(isinstance(size, Integral) and size > 0 for size in sizes):
+    if not sizes or not all(isinstance(size, int) and size > 0 for size in sizes):
         raise ValueError(f"shape must hold positive integers; got {shape!r}.")
     return tuple(sizes)
 
@@ -46,4 +46,7 @@ def resolved_norm(penalty: Penalty, shape: Axes, names: Names = None) -> Penalty
 
 def resolved_terms(penalty: Penalty, shape: Axes, names: Names = None) -> list[Penalty]:
     """Return the terms that add up to the norm `penalty`, each resolved."""
-    return [term.resolve(shape) for term in resolved_norm(penalty, shape, names).terms(len(shape))]
+    norm = resolved_norm(penalty, shape, names)
+    # Resolving fuses a nested sum into one term for the solvers, so a sum is taken apart first.
+    parts = Sum(parts=norm.parts) if isinstance(norm, Sum) else norm
+    return [term.resolve(shape) for term in parts.terms(len(shape))]
