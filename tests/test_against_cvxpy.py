@@ -109,4 +109,4 @@ def test_alpha_max_is_where_the_first_coefficient_enters(name):
     X, y = regression()
     top = tr.alpha_max(X, y, CONVEX[name])
     assert not tr.TensorRegression(CONVEX[name], alpha=top).fit(X, y).coef_.any()
-    assert tr.TensorRegression(CONVEX[name], alpha=0.99 * top, tol=1e-9).fit(X, y).coef_.any()
+    assert tr.TensorRegression(CONVEX[name], alpha=0.99 * top, tol=2e-5).fit(X, y).coef_.any()

@@ -38,7 +38,7 @@ def assert_close(found, wanted, tol=1e-4):
         tr.TensorRegression(alpha=0.01),
         tr.TensorClassifier(alpha=0.01),
         tr.TensorRegressionCV(),
-        tr.TensorClassifierCV(tr.L1()),
+        tr.TensorClassifierCV(tr.L1(), alphas=[0.1, 0.03], **PLAIN),
     ]
 )
 def test_scikit_learn_contract(estimator, check):

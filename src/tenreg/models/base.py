@@ -163,6 +163,11 @@ class TensorModel(BaseEstimator):
             prediction += np.tensordot(free, self.confounder_coef_, 1)
         return like(prediction, design.reference) if is_device_array(X) else prediction, X
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def labelled_coef(self) -> Any:
         """Return `coef_` as an xarray DataArray with the data's names and labels."""
         check_is_fitted(self, "coef_")

@@ -65,6 +65,7 @@ class SearchedFit(TensorModel):
         validation = Validation(
             data.study, self._splits(data, same_samples(X, groups, "groups"), settings.seed)
         )
+        data = replace(data, study=validation.whole)
         with Progress(self.verbose) as progress:
             outcome = Search(
                 validation,

@@ -8,6 +8,7 @@ import numpy as np
 
 from tenreg.models.base import TensorModel, warn_if_unconverged
 from tenreg.penalties import L1
+from tenreg.selection.condensing import condensed
 from tenreg.selection.pivotal import pivotal_alpha
 from tenreg.selection.search import debias_fraction
 from tenreg.selection.study import Choice
@@ -51,11 +52,13 @@ class SingleFit(TensorModel):
         data, settings = self._prepare(X, y, sample_weight, confounders)
         scaled = bool(self.standardize) or self.scale_per is not None
         choice = Choice(self.penalty, self.ridge, scaled, self.smooth)
-        problem, penalty = data.study.pose(choice)
+        study = condensed(data.study)
+        problem, penalty = study.pose(choice)
         alpha, start = 0.0 if pivotal else float(self.alpha), None
         self.__dict__.pop("sigma_", None)
         if pivotal and penalty is not None:
-            alpha, sigma, start = pivotal_alpha(problem, penalty, settings)
+            samples = problem if study is data.study else data.study.pose(choice)[0]
+            alpha, sigma, start = pivotal_alpha(problem, penalty, settings, samples)
             if not self._classifies:
                 self.sigma_ = sigma
         self._fit_at(data, (problem, penalty), choice, alpha, fraction, settings, start)

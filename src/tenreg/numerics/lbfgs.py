@@ -7,7 +7,7 @@ import numpy as np
 
 Objective = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
-MEMORY = 12
+MEMORY = 25
 
 
 def minimize(

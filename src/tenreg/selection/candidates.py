@@ -20,8 +20,8 @@ from tenreg.penalties.axes import Names
 FULLY_SEARCHED_ORDER = 4
 
 
-def candidate_penalties(covariates: Axes, responses: Axes, names: Names) -> list[Penalty | None]:
-    """Return plain ridge, then sparse penalties, then low-rank ones."""
+def candidate_families(covariates: Axes, responses: Axes, names: Names) -> list[list[Penalty]]:
+    """Return one list per kind of structure, of that structure along different axes."""
     shape = covariates + responses
     axes = tuple(axis for axis, size in enumerate(shape) if size > 1)
     inputs = tuple(axis for axis in axes if axis < len(covariates))
@@ -38,15 +38,21 @@ def candidate_penalties(covariates: Axes, responses: Axes, names: Names) -> list
 
     singles = [(axis,) for axis in axes]
     pairs = list(combinations(axes if len(axes) <= FULLY_SEARCHED_ORDER else inputs[:3], 2))
-    groups = proper([*singles, *map(rest, singles), inputs])
+    slices = proper(singles)
+    fibers = [group for group in proper([*map(rest, singles), inputs]) if group not in slices]
     sides = proper([*singles, inputs, *pairs])
     unfoldings = [rows for at, rows in enumerate(sides) if rest(rows) not in sides[:at]]
-    penalties: list[Penalty | None] = [None, L1(), *(Group(per=named(per)) for per in groups)]
-    penalties += [Nuclear(rows=named(rows)) for rows in unfoldings]
+    families: list[list[Penalty]] = [[L1()], [Nuclear(rows=named(rows)) for rows in unfoldings]]
+    groups = [slices, fibers] if len(axes) > 2 else [[group] for group in slices]
+    families += [[Group(per=named(per)) for per in family] for family in groups]
     if len(axes) > 2:
-        # The singular values of thousands of tiny slices cost much and say little.
-        slices = [pair for pair in pairs if prod(shape[axis] for axis in rest(pair)) <= 1000]
-        penalties += [Nuclear(rows=named((rows,)), cols=named((cols,))) for rows, cols in slices]
-        overlapped = OverlappedNuclear(axes=None if len(axes) == len(shape) else named(axes))
-        penalties += [PairwiseNuclear(weights="balanced"), overlapped, TensorNuclear()]
-    return penalties
+        # The singular values of hundreds of tiny slices cost much and say little.
+        size = prod(shape)
+        wide = [(a, b) for a, b in pairs if (shape[a] * shape[b]) ** 2 >= min(size, 10**4)]
+        families += [
+            [Nuclear(rows=named((rows,)), cols=named((cols,))) for rows, cols in wide],
+            [PairwiseNuclear(weights="balanced")],
+            [OverlappedNuclear(axes=None if len(axes) == len(shape) else named(axes))],
+            [TensorNuclear()],
+        ]
+    return families

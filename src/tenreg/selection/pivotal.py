@@ -96,16 +96,19 @@ class NullTest:
 
 
 def pivotal_alpha(
-    problem: Problem, penalty: Penalty, settings: Settings
+    problem: Problem, penalty: Penalty, settings: Settings, samples: Problem | None = None
 ) -> tuple[float, float, Solution | None]:
     """Return alpha, the noise level, and a fit near that alpha to start from.
 
     Alpha is the level that the dual norm of noise exceeds one time in twenty. The noise is
-    estimated by alternating fits and residuals, starting from the empty model.
+    estimated by alternating fits and residuals, starting from the empty model. If `problem` is
+    condensed, `samples` is the same problem on the real rows, which the simulation shuffles.
     """
-    test, loss = NullTest(problem, penalty, settings.seed), problem.loss
+    samples = samples or problem
+    test = NullTest(samples, penalty, settings.seed)
 
     def spread(residual: np.ndarray, freedom: float = 0.0) -> float:
+        loss = (samples if len(residual) == len(test.residual) else problem).loss
         mean_square = np.average(
             residual**2, weights=np.broadcast_to(loss.weights[0], residual.shape)
         )
@@ -118,7 +121,7 @@ def pivotal_alpha(
     for count in range(12):
         solution = solve(problem, penalty, level, rough, solution)
         fit, freedom = solution, 0.0
-        if loss.is_quadratic and solution.coef.any():
+        if problem.loss.is_quadratic and solution.coef.any():
             # The convex fit's residuals hold the signal that it shrank away; a refit's do not.
             (debiased,) = refit(problem, penalty, [solution])
             fit, freedom = debiased.solution, debiased.freedom[0]
@@ -126,6 +129,8 @@ def pivotal_alpha(
         before, sigma = sigma, spread(residual, freedom)
         if count == 0 and residual.shape[1] > 1 and sigma > 0:
             # Without the signal, the responses' noise may correlate differently.
+            if samples is not problem:
+                residual = residuals(samples, samples.complete(fit.coef, np.zeros(1, int))[1])
             noise = simulate(
                 test.problem, penalty, residual * before / spread(residual), settings.seed
             )

@@ -2,30 +2,33 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from tenreg.penalties.base import Penalty
 from tenreg.selection.debias import refit
 from tenreg.selection.study import Choice
 from tenreg.selection.validation import Score, Validation
 from tenreg.solvers.path import follow_path
-from tenreg.solvers.problem import Problem, Settings, Solution
+from tenreg.solvers.problem import Settings, Solution
 
 # Refits of supports are batched, this many alphas at a time.
 REFITS_PER_BATCH = 4
+BOOTSTRAPS = 200
+# With more rows than this, picking the best of a few hundred settings gains little by luck.
+LUCKY_ROWS = 5000
 
 
 @dataclass(frozen=True)
 class Point:
-    """A setting of alpha and debiasing, and how it did. `freedom` counts its parameters."""
+    """A setting of alpha and debiasing, with its errors on held-out and on training rows."""
 
     at: int
     fraction: float
     score: Score
-    freedom: float
+    training: float
 
 
 @dataclass(eq=False)
@@ -34,8 +37,8 @@ class Scan:
 
     Attributes
     ----------
-    errors : dict
-        Maps (position of alpha, fraction) to the error of each fold.
+    points : dict
+        Maps (position of alpha, fraction) to its `Point`.
     best : dict
         Maps each fraction to its best `Point`.
     worst_gap : float
@@ -45,33 +48,72 @@ class Scan:
     choice: Choice
     fractions: Sequence[float]
     alphas: list[float] = field(default_factory=list)
-    errors: dict[tuple[int, float], np.ndarray] = field(default_factory=dict)
+    points: dict[tuple[int, float], Point] = field(default_factory=dict)
     best: dict[float, Point] = field(default_factory=dict)
     worst_gap: float = 0.0
 
     def record(self, point: Point) -> None:
         """Add a result. A later alpha must beat the best by more than rounding."""
-        self.errors[point.at, point.fraction] = point.score.by_fold
+        self.points[point.at, point.fraction] = point
         known = self.best.get(point.fraction)
         # Full refits at nearby alphas differ by their tolerance; the larger alpha is the cheaper.
         margin = 1e-3 if point.fraction == 1 else 1e-9
         if known is None or point.score.mean < known.score.mean * (1 - margin):
             self.best[point.fraction] = point
 
+    @cached_property
+    def _verdict(self) -> tuple[Point, Score]:
+        fractions = [fraction for fraction in self.fractions if fraction in self.best] or [0.0]
+        options = [[0.0], fractions] if 0.0 in fractions and len(fractions) > 1 else [fractions]
+        verdicts = [
+            (
+                min((self.best[f] for f in option), key=lambda point: point.score.mean),
+                _without_luck(
+                    [point.score for point in self.points.values() if point.fraction in option]
+                ),
+            )
+            for option in options
+        ]
+        return min(verdicts, key=lambda verdict: verdict[1].mean)
+
     @property
     def winner(self) -> Point:
-        """The best point among the fractions that were asked for."""
-        allowed = [self.best[fraction] for fraction in self.fractions if fraction in self.best]
-        return min(allowed or self.best.values(), key=lambda point: point.score.mean)
+        """The best point. It is debiased only if that wins by more than the luck of more tries."""
+        return self._verdict[0]
+
+    @property
+    def fair(self) -> Score:
+        """The error to expect from tuning this candidate, which candidates are compared by."""
+        return self._verdict[1]
+
+    @property
+    def ridge(self) -> float:
+        """The mean ridge of the best point; for plain ridge, alphas add to the choice's own."""
+        extra = 0.0 if self.choice.penalty else self.alphas[self.winner.at]
+        return float(np.mean(self.choice.ridge)) + extra
 
     def error_path(self, fraction: float) -> np.ndarray:
         """Return ``(alphas, folds)`` errors; the convex fit's where no refit was tried."""
-        return np.array(
-            [
-                self.errors.get((at, fraction), self.errors[at, 0.0])
-                for at in range(len(self.alphas))
-            ]
+        points = (
+            self.points.get((at, fraction), self.points[at, 0.0]) for at in range(len(self.alphas))
         )
+        return np.array([point.score.by_fold for point in points])
+
+
+def _without_luck(scores: list[Score]) -> Score:
+    """Score picking the best setting on some rows by how it does on the others.
+
+    The least error of many settings flatters a candidate, the more so the more erratic it is.
+    This is bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis 2018).
+    """
+    rows = len(scores[0].by_row)
+    if not 1 < rows <= LUCKY_ROWS:
+        return min(scores, key=lambda score: score.mean)
+    errors = np.array([score.by_row for score in scores])
+    counts = np.random.default_rng(0).poisson(size=(BOOTSTRAPS, rows))
+    picked, left_out = errors[np.argmin(counts @ errors.T, axis=1)], counts == 0
+    by_row = np.sum(picked * left_out, axis=0) / left_out.sum(axis=0)
+    return Score(by_row.sum(keepdims=True), by_row)
 
 
 @dataclass(frozen=True)
@@ -99,14 +141,18 @@ def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], 
     by_support = bool(partial) and penalty is not None and penalty.low_rank() is None
     kept: dict[int, Solution] = {}
 
+    def record(at: int, fraction: float, predictions: np.ndarray) -> Score:
+        training = np.vecdot(problem.loss.folds.shares, problem.loss.errors(predictions)).mean()
+        result.record(point := Point(at, fraction, validation.score(predictions), float(training)))
+        return point.score
+
     def try_refits(positions: Sequence[int], solutions: list[Solution]) -> None:
         assert penalty is not None
         refits = refit(problem, penalty, solutions, rank=plan.rank)
         for at, convex, debiased in zip(positions, solutions, refits, strict=True):
             shift = debiased.solution.predictions - convex.predictions
             for fraction in partial:
-                score = validation.score(convex.predictions + fraction * shift)
-                result.record(Point(at, fraction, score, float(debiased.freedom.mean())))
+                record(at, fraction, convex.predictions + fraction * shift)
 
     path = follow_path(problem, penalty, plan.alphas, plan.settings)
     room = problem.memory / 8 / problem.bytes_per_alpha
@@ -114,9 +160,8 @@ def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], 
     for solutions in _in_batches(path, size):
         first = len(result.alphas)
         for at, solution in enumerate(solutions, first):
-            latest = validation.score(solution.predictions)
+            latest = record(at, 0.0, solution.predictions)
             result.alphas.append(solution.alpha)
-            result.record(Point(at, 0.0, latest, _freedom(problem, penalty, solution)))
             missed = solution.gap[~(solution.gap <= plan.settings.tol)]
             result.worst_gap = float(missed.max(initial=result.worst_gap))
             tick()
@@ -151,10 +196,6 @@ def _remember(kept: dict[int, Solution], result: Scan, at: int, solution: Soluti
     kept[at] = solution
 
 
-def _freedom(problem: Problem, penalty: Penalty | None, solution: Solution) -> float:
-    return np.count_nonzero(solution.coef) / problem.n_folds
-
-
 def _is_past_the_best(result: Scan, latest: Score, required: int) -> bool:
     """Say whether smaller alphas have stopped helping."""
     alphas, convex = np.array(result.alphas), result.best[0.0]
@@ -170,5 +211,5 @@ def _is_past_the_best(result: Scan, latest: Score, required: int) -> bool:
     earlier = np.flatnonzero(alphas >= 10 * alphas[-1])
     if not len(earlier) or (result.choice.penalty is None and len(earlier) < 12):
         return False
-    before = min(result.errors[at, 0.0].mean() for at in earlier.tolist())
+    before = min(result.points[at, 0.0].score.mean for at in earlier.tolist())
     return bool(convex.score.mean >= 0.998 * before)

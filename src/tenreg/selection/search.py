@@ -1,19 +1,19 @@
 """Choosing among candidates by cross-validation on shared folds."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed, effective_n_jobs
-from threadpoolctl import threadpool_limits
 
+from tenreg.penalties import Penalty
 from tenreg.progress import Progress
-from tenreg.selection.candidates import candidate_penalties
+from tenreg.selection.candidates import candidate_families
 from tenreg.selection.grids import geometric, given_alphas, is_count
+from tenreg.selection.heats import survivors
+from tenreg.selection.parallel import spread
 from tenreg.selection.pivotal import NullTest
 from tenreg.selection.scan import Plan, Point, Scan, scan
 from tenreg.selection.study import Choice
@@ -24,8 +24,10 @@ from tenreg.solvers.problem import Settings
 AUTO = "auto"
 AUTO_FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # Candidates race on this grid, at this tolerance; only the winner gets the full ones.
-RACE_RATIO, RACE_TOL, RACE_STEPS = 0.62, 3e-3, 300
-ESTIMATED_TOL = 3e-2
+RACE_RATIO, RACE_TOL, RACE_STEPS = 0.62, 3e-3, 100
+# Gaps of low-rank fits overstate their error by more.
+LOW_RANK_LEEWAY = 6
+ESTIMATED_TOL = 5e-2
 # A grid extends itself down to this share of its top. Separable classes would never stop it.
 GRID_FLOOR, CLASSIFIER_FLOOR = 1e-9, 1e-3
 # Below this many multiplications per product, the whole requested grid is always solved.
@@ -33,7 +35,7 @@ CHEAP_PRODUCT = 1e6
 # Shares of the best plain ridge to try beside a norm.
 RIDGE_SHARES = (0.03, 0.3)
 SMOOTH_STRENGTHS = (0.0, 0.1, 1.0, 10.0, 100.0)
-CONTENDERS = 3
+CONTENDERS = 2
 # A candidate that explains less than this share of what the leader does is not refitted.
 HOPELESS = 0.25
 NEAR_TIE = 0.5
@@ -137,42 +139,30 @@ class Search:
 
     def _race(self) -> list[Scan]:
         """Try each penalty once, then vary the other settings for those in contention."""
-        whole, scalings = self.validation.whole, self._scalings()
-        penalties = _options(self.penalty, "penalty")
-        if is_auto(self.penalty):
-            penalties = candidate_penalties(whole.covariates, whole.responses, whole.names)
+        scalings, automatic = self._scalings(), is_auto(self.penalty)
+        penalties = [None] if automatic else _options(self.penalty, "penalty")
         ridges: list[Scan] = []
         if is_auto(self.ridge) or None in penalties:
             ridges = self._scan_all(self._choices([None], scalings), "Plain ridge")
-        first = scalings[:1] if is_auto(self.standardize) else scalings
-        norms = self._choices([penalty for penalty in penalties if penalty is not None], first)
-        scans = (ridges if None in penalties else []) + self._scan_all(norms, "Racing structures")
+        scans = list(ridges) if None in penalties else []
+        first = scalings
+        if is_auto(self.standardize):
+            # Units are arbitrary, unless ridge shows that the columns' sizes carry information.
+            raw_is_better = len(ridges) == len(scalings) == 2 and _beats(ridges[1], ridges[0])
+            first = [scalings[raw_is_better]]
+        if automatic:
+            scans += self._race_structures(first, ridges)
+        else:
+            norms = [penalty for penalty in penalties if penalty is not None]
+            scans += self._scan_all(self._choices(norms, first), "Racing structures")
 
-        def vary(title: str, variants: Any) -> None:
-            ranked = sorted(scans, key=lambda result: result.winner.score.mean)
-            best = ranked[0].winner.score
-            close = [
-                r
-                for r in ranked
-                if r.winner.score.mean <= best.mean + 3 * best.standard_error(r.winner.score)
-            ]
-            distinct = {result.choice.penalty: None for result in close}
-            leading = [
-                next(r for r in close if r.choice.penalty == penalty) for penalty in distinct
-            ]
-            choices = [
-                choice for result in leading[:CONTENDERS] for choice in variants(result.choice)
-            ]
-            scans.extend(self._scan_all(choices, title))
+        def rescaled(choice: Choice) -> list[Choice]:
+            return [replace(choice, standardize=not choice.standardize)]
 
         def with_ridge(choice: Choice) -> list[Choice]:
-            (plain,) = (
-                r
-                for r in ridges
-                if r.choice.standardize == choice.standardize and r.choice.smooth == choice.smooth
-            )
-            best = plain.alphas[plain.winner.at]
-            return [replace(choice, ridge=share * best) for share in RIDGE_SHARES if choice.penalty]
+            alike = [r for r in ridges if r.choice.standardize == choice.standardize]
+            best = min(alike, key=_fair_error).ridge
+            return [replace(choice, ridge=share * best) for share in RIDGE_SHARES]
 
         def smoothed(choice: Choice) -> list[Choice]:
             unit = self.validation.study.typical_curvature(choice.standardize)
@@ -187,28 +177,45 @@ class Search:
                 for level in SMOOTH_STRENGTHS[all(map(is_auto, self.smooth.values())) :]
             ]
 
-        if len(first) < len(scalings):
-            # Where the columns' sizes carry information, that holds for every penalty.
-            raw_is_better = (
-                len(ridges) == 2 and ridges[1].winner.score.mean < ridges[0].winner.score.mean
+        for title, wanted, variants in (
+            ("Rescaling", len(first) < len(scalings), rescaled),
+            ("Adding ridge", is_auto(self.ridge), with_ridge),
+            ("Smoothing", _has_auto_strength(self.smooth), smoothed),
+        ):
+            # Plain ridge has been tried with every scaling and ridge already.
+            rivals = (
+                [r for r in scans if r.choice.penalty or variants is smoothed] if wanted else []
             )
-            if raw_is_better:
-                scans.extend(
-                    self._scan_all([replace(c, standardize=False) for c in norms], "Unscaled")
-                )
-            else:
-                vary("Unscaled", lambda c: [replace(c, standardize=False)] if c.penalty else [])
-        if is_auto(self.ridge):
-            vary("Adding ridge", with_ridge)
-        if _has_auto_strength(self.smooth):
-            vary("Smoothing", smoothed)
+            choices = [
+                choice for result in _contenders(rivals) for choice in variants(result.choice)
+            ]
+            scans += self._scan_all(choices, title)
+        return scans
+
+    def _race_structures(self, scalings: list[bool], ridges: list[Scan]) -> list[Scan]:
+        """Race the penalties that suit the coefficients' shape."""
+        whole = self.validation.whole
+        families = candidate_families(whole.covariates, whole.responses, whole.names)
+        plain = min((r for r in ridges if r.choice.standardize == scalings[0]), key=_fair_error)
+        unit = self.validation.study.typical_curvature(scalings[0])
+        guide = replace(plain.choice, ridge=max(plain.ridge, 1e-3 * unit))
+        penalties = survivors(
+            self.validation, families, guide, self.empty, self._settings(None, racing=True)
+        )
+        costly = [penalty for penalty in penalties if penalty.atomic]
+        cheap = [penalty for penalty in penalties if penalty not in costly]
+        scans = self._scan_all(self._choices(cheap, scalings), "Racing structures")
+        # A tensor of low CP rank has low ranks in every other sense, and those are cheaper to see.
+        leader = min([plain, *scans], key=_fair_error)
+        low_rank = [r for r in scans if r.choice.penalty and r.choice.penalty.low_rank()]
+        if any(_beats(r, plain) and not _beats(leader, r, 3) for r in low_rank):
+            scans += self._scan_all(self._choices(costly, scalings), "Rank-one terms")
         return scans
 
     def _scan_all(self, choices: list[Choice], title: str, racing: bool = True) -> list[Scan]:
         """Scan candidates, several at a time if `n_jobs` allows."""
         if not choices:
             return []
-        jobs = min(effective_n_jobs(self.n_jobs), len(choices))
         by_alpha = len(choices) == 1
         steps = (
             (self.alphas if is_count(self.alphas) else np.size(self.alphas))
@@ -218,27 +225,29 @@ class Search:
         self.progress.stage(title, steps)
         plans = [self._plan(choice, racing) for choice in choices]
         tick = self.progress.advance if by_alpha else _nothing
-        tasks = (
-            delayed(scan)(self.validation, *pair, tick) for pair in zip(choices, plans, strict=True)
-        )
+        tasks = [(*pair, tick) for pair in zip(choices, plans, strict=True)]
         results = []
-        with threadpool_limits(max(1, cpu_count() // jobs)) if jobs > 1 else nullcontext():
-            for result in Parallel(jobs, prefer="threads", return_as="generator")(tasks):
-                results.append(result)
-                self.progress.advance()
+        for result in spread(
+            scan, self.validation, tasks, self.validation.whole.design, self.n_jobs
+        ):
+            results.append(result)
+            self.progress.advance()
         self.leader = min(self.leader, *(result.best[0.0].score.mean for result in results))
         return results
 
-    def _plan(self, choice: Choice, racing: bool) -> Plan:
-        problem, penalty = self.validation.whole.pose(choice)
-        settings = self.settings
+    def _settings(self, penalty: Penalty | None, racing: bool) -> Settings:
+        tol, steps = self.settings.tol, self.settings.max_iter
         if racing:
-            settings = Settings(
-                max(settings.tol, RACE_TOL), min(settings.max_iter, RACE_STEPS), settings.seed
-            )
+            leeway = LOW_RANK_LEEWAY if penalty and penalty.low_rank() else 1
+            tol, steps = max(tol, RACE_TOL * leeway), min(steps, RACE_STEPS)
         if penalty is not None and not penalty.certified:
             # Atoms that fit noise converge slowly, and change held-out errors very little.
-            settings = Settings(max(settings.tol, ESTIMATED_TOL), settings.max_iter, settings.seed)
+            tol = max(tol, ESTIMATED_TOL)
+        return Settings(tol, steps, self.settings.seed)
+
+    def _plan(self, choice: Choice, racing: bool) -> Plan:
+        problem, penalty = self.validation.whole.pose(choice)
+        settings = self._settings(penalty, racing)
         if penalty is None:
             return Plan(self._ridges(choice), 1, [0.0], settings)
         plan = Plan(np.zeros(0), 1, self.fractions, settings, self.rank, 1 if racing else 2)
@@ -265,15 +274,14 @@ class Search:
         return geometric(10 * trace, 9, 1e-2, 1e-14 if study.loss.is_quadratic else 1e-7)
 
     def _simplest_of_the_best(self, scans: list[Scan]) -> Scan:
-        """Among near ties take the fewest parameters, since the very best is partly luck."""
-        best = min((result.winner.score for result in scans), key=lambda score: score.mean)
-        near = [
-            result
-            for result in scans
-            if result.winner.score.mean
-            <= best.mean + NEAR_TIE * best.standard_error(result.winner.score)
-        ]
-        return min(near, key=lambda result: (result.winner.freedom, result.winner.score.mean))
+        """Among near ties take the simplest, since the very best is partly luck.
+
+        At equal held-out error, the model that fits its training rows least closely has the
+        fewest effective parameters, whatever its kind.
+        """
+        best = min(scans, key=_fair_error)
+        near = [result for result in scans if not _beats(best, result, NEAR_TIE)]
+        return max(near, key=lambda result: result.winner.training)
 
     def _has_signal(self, winner: Scan, tried: int) -> bool:
         """Say whether the winner's lead over the empty model is more than the luck of searching."""
@@ -285,8 +293,26 @@ class Search:
             return True
         if lead > 3 * score.standard_error(self.empty):
             return True
-        test = NullTest(*self.validation.whole.pose(winner.choice), self.settings.seed)
+        test = NullTest(*self.validation.original.pose(winner.choice), self.settings.seed)
         return lead > 0 and test.finds_signal(0.03 / tried, 0.03)
+
+
+def _fair_error(result: Scan) -> float:
+    return result.fair.mean
+
+
+def _beats(one: Scan, other: Scan, by: float = 1.0) -> bool:
+    """Say whether `one` is ahead by more than so many paired standard errors."""
+    return one.fair.mean + by * one.fair.standard_error(other.fair) < other.fair.mean
+
+
+def _contenders(scans: list[Scan]) -> list[Scan]:
+    """Return the best scan of each of the leading penalties."""
+    ranked, best = sorted(scans, key=_fair_error), {}  # type: ignore[var-annotated]
+    for result in ranked:
+        if not _beats(ranked[0], result, 3):
+            best.setdefault(result.choice.penalty, result)
+    return list(best.values())[:CONTENDERS]
 
 
 def _nothing() -> None:
