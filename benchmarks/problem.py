@@ -26,6 +26,11 @@ class Problem:
     folds: int = 0
 
     @property
+    def is_logistic(self) -> bool:
+        """A boolean y stands for two classes, and for the mean logistic loss."""
+        return self.y.dtype == bool
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.X.shape[1:] + self.y.shape[1:]
 

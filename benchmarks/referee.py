@@ -22,9 +22,10 @@ def objectives(problem: Problem, coefs: np.ndarray) -> tuple[np.ndarray, np.ndar
         raise RuntimeError(f"expected one {problem.shape} tensor per alpha, got {coefs.shape}")
     coefs = coefs.astype(np.float64)
     n, covariate_axes = len(problem.X), list(range(1, problem.X.ndim))
-    residuals = problem.y - np.moveaxis(
-        np.tensordot(problem.X, coefs, (covariate_axes, covariate_axes)), 1, 0
-    )
+    fitted = np.moveaxis(np.tensordot(problem.X, coefs, (covariate_axes, covariate_axes)), 1, 0)
+    if problem.is_logistic:
+        return _logistic_objectives(problem, coefs, fitted)
+    residuals = problem.y - fitted
     gradients = np.moveaxis(np.tensordot(problem.X, residuals, (0, 1)), len(covariate_axes), 0) / n
     primal, dual = [], []
     for alpha, coef, residual, gradient in zip(
@@ -35,6 +36,20 @@ def objectives(problem: Problem, coefs: np.ndarray) -> tuple[np.ndarray, np.ndar
             dual.append(_overlapped_lower_bound(problem, alpha))
         else:
             dual.append(_dual_value(problem.y, residual, _dual_norm(problem, gradient) / alpha))
+    return np.array(primal), np.array(dual)
+
+
+def _logistic_objectives(
+    problem: Problem, coefs: np.ndarray, logits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    primal, dual = [], []
+    for alpha, coef, logit in zip(problem.alphas, coefs, logits, strict=True):
+        margin = np.where(problem.y, logit, -logit)
+        missed = 1 / (1 + np.exp(margin))
+        gradient = np.tensordot(np.where(problem.y, missed, -missed), problem.X, 1) / len(margin)
+        missed /= max(1.0, _dual_norm(problem, gradient) / alpha)
+        primal.append(np.logaddexp(0, -margin).mean() + alpha * _norm(problem, coef))
+        dual.append(-np.mean(missed * np.log(missed) + (1 - missed) * np.log1p(-missed)))
     return np.array(primal), np.array(dual)
 
 

@@ -25,6 +25,7 @@ class Workload:
     """The peer's ways to solve this row, likeliest winner first."""
     response_ndim: int = 0
     autoregressive: bool = False
+    logistic: bool = False
     snr: float | None = 3
     sigma: float | None = None
     correlation: float = 0.5
@@ -58,6 +59,7 @@ class Workload:
             y += np.multiply.outer(factor, coef.sum(axis=tuple(range(X.ndim - 1))))
         X -= X.mean(axis=0)
         y -= y.mean(axis=0)
+        y = y > 0 if self.logistic else y
         fractions = np.geomspace(self.smallest_alpha, 1, self.n_alphas)[::-1]
         problem = Problem(X, y, fractions, self.penalty, self.per, self.folds)
         return replace(problem, alphas=fractions * referee.alpha_max(problem))
@@ -119,6 +121,7 @@ TABLE = {
         "fista",
         10,
     ),
+    "classifier": replace(_SLICE, logistic=True, target=2),
     "cv-slice": replace(_SLICE, folds=5, target=8),
     "cv-fiber": replace(_FIBER, folds=5, target=8),
     "overlapped": _from_paper(partial(ds.make_tucker_coef, (7, 7, 7, 7), 5), "overlapped"),

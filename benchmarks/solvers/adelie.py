@@ -12,7 +12,7 @@ from solvers import Prepared
 def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
     X = np.asfortranarray(problem.group_major_design())
     n, p = X.shape
-    responses = np.ascontiguousarray(problem.y.reshape(n, -1).T)
+    responses = np.ascontiguousarray(problem.y.reshape(n, -1).T, dtype=float)
     n_groups = problem.n_covariate_groups()
     options = {
         "groups": np.arange(0, p, p // n_groups),
@@ -24,6 +24,9 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
         "n_threads": threads,
         "progress_bar": False,
     }
+    family = ad.glm.gaussian
+    if problem.is_logistic:
+        family, options["irls_tol"] = ad.glm.binomial, tol
     if problem.folds:
         return _prepare_folds(problem, X, options)
 
@@ -32,10 +35,7 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
             gram = ad.matrix.dense((X.T @ X / n).T, method="cov", n_threads=threads)
             return [ad.gaussian_cov(gram, v, **options).betas for v in responses @ X / n]
         design = ad.matrix.dense(X, n_threads=threads)
-        return [
-            ad.grpnet(design, ad.glm.gaussian(y), intercept=False, **options).betas
-            for y in responses
-        ]
+        return [ad.grpnet(design, family(y), intercept=False, **options).betas for y in responses]
 
     def collect(paths: list[Any]) -> Arrays:
         return {"coefs": problem.from_group_major(np.stack([b.toarray() for b in paths], axis=-1))}

@@ -26,7 +26,9 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
         model = tr.TensorRegression(penalty, alpha=float(alphas[0]), tol=tol)
         return lambda: model.fit(X, y), lambda fitted: {"coefs": fitted.coef_[None]}
     return (
-        lambda: tr.regularization_path(X, y, penalty, alphas=alphas, fit_intercept=False, tol=tol),
+        lambda: tr.regularization_path(
+            X, y, penalty, alphas=alphas, fit_intercept=False, tol=tol, classify=problem.is_logistic
+        ),
         lambda path: {"coefs": path.coefs},
     )
 
