@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.frequencies import to_offset
 
 # A spacing that would leave fewer than one date in so many present is not the table's.
 SPARSEST = 20
@@ -56,7 +55,7 @@ def _spacing(dates: pd.Index, name: str) -> Any:
         return dates.freq
     if not isinstance(dates, pd.DatetimeIndex):
         return int(np.gcd.reduce(np.diff(dates))) or 1
-    if step := dates.freq or (len(dates) > 2 and pd.infer_freq(dates)):
+    if (step := dates.freq or _even_step(dates)) is not None:
         return step
     grids = [
         (len(grid), rank, step)
@@ -71,9 +70,13 @@ def _spacing(dates: pd.Index, name: str) -> Any:
     return min(grids)[2]
 
 
+def _even_step(dates: pd.DatetimeIndex) -> Any:
+    return pd.DatetimeIndex(dates, freq="infer").freq
+
+
 def _plausible_steps(dates: pd.DatetimeIndex) -> list[Any]:
     """Return the spacings of short runs of dates, and those that short runs do not reveal."""
     firsts = range(0, len(dates) - 2, len(dates) // 50 + 1)
-    seen = {pd.infer_freq(dates[first : first + 3]) for first in firsts} - {None}
+    seen = {_even_step(dates[first : first + 3]) for first in firsts} - {None}
     months = [pd.DateOffset(months=count) for count in (1, 3, 6, 12)]
-    return [*map(to_offset, [*sorted(seen), "B"]), *months]
+    return [*sorted(seen, key=str), pd.offsets.BusinessDay(), *months]

@@ -43,12 +43,10 @@ class Fit:
         start: "Fit | None" = None,
     ) -> None:
         self.regression = regression = LaggedRegression(values, exog, plan.layout)
-        study, coef = regression.study, np.zeros(regression.study.shape)
+        coef = np.zeros(regression.study.shape)
         self.solved: list[tuple[Problem, Penalty, Solution]] = []
         for at, member in enumerate(plan.members):
-            choice = member.recipe.choice(study.shape, plan.layout.standardize)
-            problem, penalty = study.pose(choice)
-            assert penalty is not None
+            problem, penalty = regression.pose(member.recipe)
             nearby = start.solved[at][2] if start else None
             solution = solve(problem, penalty, member.alpha, settings, nearby)
             self.solved.append((problem, penalty, solution))

@@ -59,7 +59,8 @@ class Recipe:
         weights = (by_lag if 0 in blocks else 1.0) * (by_pair if {1, 2} <= blocks else 1.0)
         spread = np.ones([size if axis in blocks else 1 for axis, size in enumerate(shape)])
         ridge = self.ridge and self.ridge * (by_lag * by_pair) ** 2
-        return Choice(norm.scaled(spread * weights), ridge, standardize)
+        own = spread if norm.weights is None else norm.weights
+        return Choice(replace(norm, weights=own * weights), ridge, standardize)
 
 
 def candidates(

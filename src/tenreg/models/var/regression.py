@@ -8,14 +8,17 @@ from tenreg.designs.base import Folds
 from tenreg.designs.build import make_design
 from tenreg.losses.squared import SquaredLoss
 from tenreg.models.var.dynamics import Process, lagged
-from tenreg.models.var.recipes import AXES
+from tenreg.models.var.recipes import AXES, Recipe
 from tenreg.numerics.arrays import divide
+from tenreg.penalties.base import Penalty
 from tenreg.selection.study import Study
 from tenreg.solvers.problem import Problem, Solution
 
 # Rows that touch a missing value are left out if that keeps this share of them.
 COMPLETE_SHARE = 0.8
 PERSISTENT = 0.9
+# A window shares an earlier one's units while no series' spread has changed by this factor.
+DRIFT = 1.25
 MEMORY = 1e9
 
 
@@ -74,6 +77,22 @@ def persistent(values: np.ndarray) -> np.ndarray:
     return autocorrelation(values) + shortfall > PERSISTENT
 
 
+def windowed(
+    values: np.ndarray, exog: np.ndarray, layout: Layout, ends: list[int]
+) -> list["LaggedRegression"]:
+    """Return regressions that cover the ascending `ends`, as few as can share their units."""
+    runs: list[list[int]] = []
+    units = np.zeros(0)
+    for end in ends:
+        spread = moments(values[:end])[1]
+        if runs and np.all((spread <= DRIFT * units) & (units <= DRIFT * spread)):
+            runs[-1].append(end)
+        else:
+            runs.append([end])
+            units = spread
+    return [LaggedRegression(values, exog, layout, np.array(run)) for run in runs]
+
+
 class LaggedRegression:
     """One regression for each of the ascending `ends`, on the rows before that end.
 
@@ -107,11 +126,8 @@ class LaggedRegression:
 
         targets = values[rows] - self.random_walk * self.filled[rows - 1]
         spread = moments(targets[rows < ends[0]])[1]
-        #: The series that vary in the shortest window; later windows cannot scale the others.
         self.varies = spread > 0
         self.scale = np.where(self.varies & layout.standardize, spread, 1.0)
-        if len(ends) > 1:
-            targets = np.where(self.varies, targets, 0.0)
         loss = SquaredLoss(
             np.nan_to_num(targets / self.scale),
             Folds(np.ones(len(rows)), (rows < ends[:, None]).astype(float)),
@@ -132,8 +148,15 @@ class LaggedRegression:
                 f"{ends[0]} rows leave {count} to fit with lags={layout.lags}. "
                 "Use fewer lags or more rows."
             )
-        complete = ~lagged(missing.any(axis=1), rows, range(layout.lags + 1)).any(axis=1)
+        complete = lagged(missing.sum(axis=1), rows, range(layout.lags + 1)).sum(axis=1) == 0
         return rows[complete] if complete[:count].mean() >= COMPLETE_SHARE else rows
+
+    def pose(self, recipe: Recipe) -> tuple[Problem, Penalty]:
+        """Return the solver's problem and penalty."""
+        choice = recipe.choice(self.study.shape, self.layout.standardize)
+        problem, penalty = self.study.pose(choice)
+        assert penalty is not None
+        return problem, penalty
 
     def recent(self) -> np.ndarray:
         """Return the regressors, as ``(rows, lag, source)``."""

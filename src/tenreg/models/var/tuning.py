@@ -8,20 +8,22 @@ import pandas as pd
 
 from tenreg.models.var.dynamics import Process, lagged
 from tenreg.models.var.recipes import Recipe
-from tenreg.models.var.regression import LaggedRegression, Layout, moments
+from tenreg.models.var.regression import LaggedRegression, Layout, moments, windowed
 from tenreg.progress import Progress
 from tenreg.solvers.path import alpha_tops, follow_path
 from tenreg.solvers.problem import Settings
 
 HELD_OUT_SHARE = 1 / 3
 FEWEST_ROWS = 6
-TUNING_TOL = 3e-3
+TUNING_TOL = 1e-2
 # Neighbouring alphas differ by these factors: while only favoured terms enter, and after that.
 COARSE_STEP, FINE_STEP, FINE_COUNT = 0.3, 0.65, 26
 # A path ends after so many alphas in a row that lower the error by less than this share.
 PATIENCE, PROGRESS = 2, 1e-4
+# Over so many series the error is smooth, and the next alpha dear: one rise ends the path.
+SMOOTH_SERIES = 50
 # From so many multiplications in a step of the solver: the windows, and the automatic recipes.
-EFFORT = ((2e9, 1, 1), (5e7, 2, 3), (2e6, 4, 4), (0, 6, 8))
+EFFORT = ((2e9, 1, 1), (5e7, 2, 2), (2e6, 4, 4), (0, 6, 8))
 
 
 def effort(lags: int, series: int) -> tuple[int, int]:
@@ -89,50 +91,55 @@ class Tuner:
         self, layout: Layout, recipes: list[Recipe], alpha: float | None
     ) -> list[Trial]:
         """Return each recipe's best trial, searching for its alpha unless that is given."""
-        ends = np.array([block[0] for block in self.blocks])
-        regression = LaggedRegression(self.values, self.exog, layout, ends)
+        windows = windowed(self.values, self.exog, layout, [block[0] for block in self.blocks])
         best = []
         for recipe in recipes:
             self.progress.stage(f"Tuning {recipe.penalty}, {layout.lags} lags", None)
-            path = self._follow(regression, recipe, alpha)
+            path = self._follow(windows, recipe, alpha)
             self.trials += path
             best.append(min(path, key=lambda trial: trial.score))
         return best
 
     def _follow(
-        self, regression: LaggedRegression, recipe: Recipe, alpha: float | None
+        self, windows: list[LaggedRegression], recipe: Recipe, alpha: float | None
     ) -> list[Trial]:
-        study, layout = regression.study, regression.layout
-        problem, penalty = study.pose(recipe.choice(study.shape, layout.standardize))
-        assert penalty is not None
+        posed, shape = [window.pose(recipe) for window in windows], windows[0].study.shape
         alphas, entry = np.array([alpha]), np.inf
         if alpha is None:
             top, entry = (
-                float(alpha_tops(problem, norm, exact=False).max()) or 1.0
-                for norm in (penalty, recipe.norm(study.shape))
+                max(alpha_tops(problem, norm, exact=False).max() for problem, _ in posed) or 1.0
+                for norm in (posed[0][1], recipe.norm(shape))
             )
             alphas = _grid(top, min(top, entry))
         path: list[Trial] = []
-        for solution in follow_path(problem, penalty, alphas, self.settings):
-            score, influence = self._score(regression, regression.processes(problem, solution))
-            member = Member(recipe, solution.alpha)
-            path.append(Trial(layout.lags, member, score, influence, float(solution.gap.max())))
+        patience = PATIENCE if shape[1] < SMOOTH_SERIES else 1
+        paths = (follow_path(*one, alphas, self.settings) for one in posed)
+        for solutions in zip(*paths, strict=True):
+            fits = [
+                (process, window.filled)
+                for window, (problem, _), solution in zip(windows, posed, solutions, strict=True)
+                for process in window.processes(problem, solution)
+            ]
+            member = Member(recipe, solutions[0].alpha)
+            gap = max(float(solution.gap.max()) for solution in solutions)
+            path.append(Trial(shape[0], member, *self._score(fits, windows[0].varies), gap))
             self.progress.advance()
             # Until the strongest terms are well in, a flat error says nothing about the rest.
-            if solution.alpha < 0.3 * entry and _has_turned(path):
+            if member.alpha < 0.3 * entry and _has_turned(path, patience):
                 break
         return path
 
     def _score(
-        self, regression: LaggedRegression, processes: list[Process]
+        self, fits: list[tuple[Process, np.ndarray]], scored: np.ndarray
     ) -> tuple[float, np.ndarray]:
+        """Score each block's process, forecasting from its filled series, on some series."""
         with np.errstate(over="ignore", invalid="ignore"):
             forecasts = [
-                process.forecasts(regression.filled, self.exog, block, self.horizon)
-                for process, block in zip(processes, self.blocks, strict=True)
+                process.forecasts(filled, self.exog, block, self.horizon)
+                for (process, filled), block in zip(fits, self.blocks, strict=True)
             ]
             squares = np.minimum((np.concatenate(forecasts) - self.actual) ** 2, 1e150)
-        scored = regression.varies & ~np.isnan(squares).all(axis=(0, 1))
+        scored = scored & ~np.isnan(squares).all(axis=(0, 1))
         if not scored.any():
             return 0.0, np.zeros(len(self.origins))
         squares = squares[..., scored]
@@ -172,6 +179,6 @@ def _grid(top: float, entry: float) -> np.ndarray:
     return np.concatenate([above, entry * FINE_STEP ** np.arange(FINE_COUNT)])
 
 
-def _has_turned(path: list[Trial]) -> bool:
-    last = path[-PATIENCE - 1 :]
-    return len(last) > PATIENCE and all(b.score > a.score - PROGRESS for a, b in pairwise(last))
+def _has_turned(path: list[Trial], patience: int) -> bool:
+    last = path[-patience - 1 :]
+    return len(last) > patience and all(b.score > a.score - PROGRESS for a, b in pairwise(last))
