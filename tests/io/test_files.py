@@ -1,5 +1,6 @@
 """Readers and writers, on files that the tests make."""
 
+import sys
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -110,3 +111,37 @@ def test_only_value_errors_escape(tmp_path_factory, text):
     for read in (io.read_array, io.read_series, io.read_long):
         with suppress(ValueError):
             read(path)
+
+
+def test_matlab_v73_keeps_axis_order_and_axes_of_length_one():
+    h5py = pytest.importorskip("h5py")
+    arrays = {"X": (CUBE[:, :1], "double"), "id": (np.array([[*b"abcd"]], "u2").T, "char")}
+    with h5py.File("x.mat", "w", userblock_size=512) as file:
+        for name, (values, kind) in arrays.items():
+            file.create_dataset(name, data=values.T).attrs["MATLAB_class"] = np.bytes_(kind)
+    with open("x.mat", "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    with pytest.raises(ValueError, match=r"which axis of the array of shape \(2, 1, 4\)"):
+        io.read_array("x.mat")
+    data = io.read_array("x.mat", sample_axis="last")
+    np.testing.assert_array_equal(data.values, CUBE[:, :1].transpose(2, 0, 1))
+    assert data.sample_ids.tolist() == list("abcd")
+
+
+def test_nifti_output_keeps_the_space_but_not_the_scaling():
+    nibabel = pytest.importorskip("nibabel")
+    affine = np.array([[-2.0, 0, 0, 90], [0, 2, 0, -126], [0, 0, 3, -72], [0, 0, 0, 1]])
+    source = nibabel.Nifti1Image(np.stack([CUBE, -CUBE], -1), affine, dtype=np.int16)
+    source.set_sform(affine, code="mni")
+    source.to_filename("x.nii")
+    io.write_coefficients("c.nii.gz", CUBE / 7, space=io.read_array("x.nii"))
+    image = nibabel.load("c.nii.gz")
+    np.testing.assert_array_equal(image.get_fdata(), CUBE / 7)
+    np.testing.assert_array_equal(image.affine, affine)
+    assert image.header["sform_code"] == 4
+
+
+def test_a_missing_library_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nibabel", None)
+    with pytest.raises(ValueError, match=r"tenreg\[nifti\]"):
+        io.read_array(saved("", "x.nii"))

@@ -15,6 +15,7 @@ from tenreg import __version__
 from tenreg.cli._console import as_flags, tell
 from tenreg.cli._demo import demo
 from tenreg.cli._fit import fit
+from tenreg.cli._forecast import forecast
 from tenreg.cli._long import fit_long
 from tenreg.cli._predict import predict
 from tenreg.cli._report import report
@@ -30,7 +31,8 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=(), show_default=False),
 )
-for place, command in enumerate((demo, fit, fit_long, predict, report, reproduce)):
+_COMMANDS: list[Any] = [demo, fit, fit_long, predict, forecast, report, reproduce]
+for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)
 
 

@@ -7,7 +7,8 @@ from tenreg.cli._console import finish, tell
 from tenreg.cli._options import Json
 
 _TITLE = "Weather and flight delays in New York, 2013"
-_EVERY = 4
+# About one standard error of the difference between two methods on these folds.
+_TIE = 0.01
 
 
 def demo(*, out: Path = Path("tenreg-demo.html"), json: Json = False) -> None:
@@ -23,42 +24,45 @@ def demo(*, out: Path = Path("tenreg-demo.html"), json: Json = False) -> None:
 
     io.check_output(out)
     tell("Fitting weather (24 hours x 7 variables) to delays (3 airports x 15 departure hours).")
-    model, errors, days = fit_demo()
-    heading = f"Mean squared error on {days} days kept out of all fitting (every fourth day)"
+    model, errors = _fit()
+    heading = "Held-out mean squared error (five stretches of the year, each method at its best)"
+    verdict = _verdict(errors["tenreg"] / errors["ridge"] - 1)
     rows = [f"  {name:<10}{error:.4f}" for name, error in errors.items()]
     notes = [
         "Each day's hourly weather predicts its mean log(1 + minutes late), by airport and hour "
         "of departure. Each weather variable is scaled to a standard deviation of one.",
         f"{heading}: {', '.join(f'{name} {error:.4f}' for name, error in errors.items())}.",
+        verdict,
     ]
     plot.report(model, out, title=_TITLE, notes=notes)
-    text = "\n".join([_TITLE, "", model.summary(), "", f"{heading}:", *rows])
-    finish(text, described(model, notes) | {"test_errors": errors}, {"report": out}, json)
+    text = "\n".join([_TITLE, "", model.summary(), "", f"{heading}:", *rows, verdict])
+    finish(text, described(model, notes) | {"errors": errors}, {"report": out}, json)
 
 
-def fit_demo() -> tuple[Any, dict[str, float], int]:
-    """Return the model, each method's error on the test days, and the number of those."""
-    import numpy as np
-    from sklearn.linear_model import RidgeCV
+def _verdict(excess: float) -> str:
+    if abs(excess) < _TIE:
+        return "That is a tie with ridge; what the penalty adds here is a simpler model."
+    return f"That is {abs(excess):.0%} {'above' if excess > 0 else 'below'} ridge's error."
+
+
+def _fit() -> tuple[Any, dict[str, float]]:
+    """Return the model, and each method's error on the same folds."""
+    from sklearn.model_selection import KFold
 
     from tenreg import Group, Nuclear, TensorRegressionCV, datasets
     from tenreg.cli._samples import as_frame
 
     data = datasets.load_weather_delay()
-    test = np.arange(len(data.X)) % _EVERY == _EVERY - 1
-    weather = data.X / data.X[~test].std(axis=(0, 1))
-    X = as_frame(weather, {"hour": data.hours, "variable": data.variables})
+    X = as_frame(data.X / data.X.std(axis=(0, 1)), {"hour": data.hours, "variable": data.variables})
     y = as_frame(data.y, {"airport": data.airports, "departure": data.departure_hours})
-    # A short list, where the automatic search would try some thirty penalties.
-    penalties = [None, Group(per="variable"), Nuclear(rows=("hour", "variable"))]
-    model = TensorRegressionCV(penalties, alphas=20, eps=0.01, standardize=False, debias=False)
-    model.fit(X[~test], y[~test])
-    ridge = RidgeCV(np.geomspace(1, 1e5, 40)).fit(X[~test].to_numpy(), y[~test].to_numpy())
-    predictions = {
-        "tenreg": model.predict(X[test]).to_numpy(),
-        "ridge": ridge.predict(X[test].to_numpy()),
-        "the mean": y[~test].to_numpy().mean(axis=0),
+    # One day's weather is like the next, so shuffled folds would flatter every method.
+    shared: dict[str, Any] = {"cv": KFold(5), "standardize": False, "debias": False}
+    # A short list keeps the demo quick; by default, every structure that suits is tried.
+    penalties = [Group(per="variable"), Nuclear(rows=("hour", "variable"))]
+    model = TensorRegressionCV(penalties, alphas=15, eps=0.03, **shared).fit(X, y)
+    ridge = TensorRegressionCV(None, **shared).fit(X, y)
+    return model, {
+        "tenreg": model.cv_results_["mean_error"][model.best_index_],
+        "ridge": ridge.cv_results_["mean_error"].min(),
+        "the mean": model.empty_error_,
     }
-    truth = y[test].to_numpy()
-    errors = {name: float(np.mean((truth - guess) ** 2)) for name, guess in predictions.items()}
-    return model, errors, int(test.sum())

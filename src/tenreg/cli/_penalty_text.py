@@ -12,7 +12,7 @@ from typing import Any
 from tenreg import penalties
 from tenreg.penalties import Penalty
 
-_KINDS = {
+_KINDS: dict[str, type[Penalty]] = {
     "l1": penalties.L1,
     "group": penalties.Group,
     "nuclear": penalties.Nuclear,

@@ -28,10 +28,10 @@ def report(
     title
         The page's heading.
     """
-    from tenreg import io, plot
-    from tenreg.cli._results import described
+    from tenreg import io
+    from tenreg.cli._results import described, write_report
 
     model, metadata = io.load_with_metadata(model_file)
     out, notes = out or model_file.with_suffix(".html"), metadata.get("notes", [])
-    plot.report(model, out, title=title, notes=notes, inputs=[model_file])
+    write_report(model, metadata, out, [model_file], title)
     finish(model.summary(), described(model, notes), {"report": out}, json)

@@ -26,9 +26,26 @@ def write_model(
     if path := outputs.get("model"):
         io.save(model, path, metadata=metadata, inputs=inputs)
     if path := outputs.get("report"):
-        from tenreg.plot import report
+        write_report(model, metadata, path, inputs)
 
-        report(model, path, notes=metadata["notes"], inputs=inputs)
+
+def write_report(
+    model: Any,
+    metadata: dict[str, Any],
+    path: Path,
+    inputs: Sequence[Path],
+    title: str | None = None,
+) -> None:
+    """Write the report of a model, with what the command that fitted it noted."""
+    from tenreg.plot import report
+
+    notes, steps, future = metadata.get("notes", []), metadata.get("steps"), metadata.get("future")
+    ahead: dict[str, Any] = (
+        {}
+        if steps is None
+        else {"steps": steps, "exog": None if future is None else future[:steps]}
+    )
+    report(model, path, title=title, notes=notes, inputs=inputs, **ahead)
 
 
 def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:

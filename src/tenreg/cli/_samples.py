@@ -16,7 +16,7 @@ from tenreg.cli._options import CompanionFlags, names_in
 _SMALL = 2**28
 
 
-def lazily() -> dict[str, bool]:
+def lazily() -> Any:
     """Return the reader's option that leaves Zarr on disk, if Dask is there to stream it."""
     return {"lazy": find_spec("dask") is not None}
 
@@ -88,7 +88,9 @@ def one_column(frame: pd.DataFrame, flag: str) -> np.ndarray:
 def read_mask(source: str, shape: tuple[int, ...]) -> np.ndarray:
     """Read a mask that is not an image: an array shaped like one sample, zero outside."""
     path, names = split_source(source)
-    values = io.read_array(path, role="mask", variable=names and names[0], sample_axis=0).values
+    values = io.read_array(
+        path, role="mask", variable=names[0] if names else None, sample_axis=0
+    ).values
     if values.dtype.kind == "U" or np.squeeze(values).shape != tuple(n for n in shape if n > 1):
         raise ValueError(f"{path}: --mask needs numbers of shape {shape}, not {values.shape}")
     return np.nan_to_num(values).reshape(shape) != 0

@@ -9,7 +9,7 @@ from tenreg.io._atomic import atomic_write, check_output
 from tenreg.io._checks import FilePath, check_memory
 from tenreg.io._companions import read_companion
 from tenreg.io._data import ArrayData, LongData, SeriesData
-from tenreg.io._model_file import load, load_with_metadata, save
+from tenreg.io._model_file import is_model_file, load, load_with_metadata, save
 from tenreg.io._new_samples import layout_of, read_like
 from tenreg.io._series import read_series
 from tenreg.io._table import TableOptions
@@ -34,6 +34,7 @@ __all__ = [
     "check_format",
     "check_memory",
     "check_output",
+    "is_model_file",
     "layout_of",
     "load",
     "load_with_metadata",

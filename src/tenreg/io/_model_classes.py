@@ -12,6 +12,7 @@ ESTIMATORS = {
     "tensor-classifier": "tenreg:TensorClassifier",
     "tensor-classifier-cv": "tenreg:TensorClassifierCV",
     "pairwise-regression": "tenreg:PairwiseRegression",
+    "sparse-var": "tenreg:SparseVAR",
 }
 # Values that their constructor's arguments describe in full.
 RECORDS = {
@@ -27,6 +28,9 @@ RECORDS = {
     "labels": "tenreg.models.labels:Labels",
     "schema": "tenreg.models.covariates:Schema",
     "coding": "tenreg.models.confounders:Coding",
+    "panel": "tenreg.models.var.panel:Panel",
+    "member": "tenreg.models.var.tuning:Member",
+    "recipe": "tenreg.models.var.recipes:Recipe",
     "k-fold": "sklearn.model_selection:KFold",
     "group-k-fold": "sklearn.model_selection:GroupKFold",
     "stratified-k-fold": "sklearn.model_selection:StratifiedKFold",

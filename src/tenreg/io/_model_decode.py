@@ -36,6 +36,10 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
     "interval": pd.Interval,
     "offset": pd.tseries.frequencies.to_offset,
+    "calendar-offset": lambda count, units: pd.DateOffset(count, **units),
+    "working-days": lambda count, weekmask, holidays: pd.offsets.CustomBusinessDay(
+        count, weekmask=weekmask, holidays=list(holidays)
+    ),
     "datetime": datetime.datetime.fromisoformat,
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,

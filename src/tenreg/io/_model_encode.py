@@ -80,7 +80,7 @@ def _taken_apart(value: Any) -> tuple[str, list[Any]] | None:
         case pd.Interval():
             return "interval", [value.left, value.right, value.closed]
         case pd.offsets.BaseOffset():
-            return "offset", [value.freqstr]
+            return _offset_apart(value)
         case datetime.datetime() | datetime.date() | datetime.time():
             return type(value).__name__, [value.isoformat()]
         case pd.Index():
@@ -104,10 +104,20 @@ def _index_apart(index: pd.Index) -> tuple[str, list[Any]]:
         case pd.RangeIndex():
             return "steps", [index.start, index.stop, index.step, index.name]
         case pd.DatetimeIndex():
-            return "dates", [index.values, _zone(index), index.freqstr, index.name]
+            utc = index if index.tz is None else index.tz_convert(None)
+            return "dates", [utc.to_numpy(), _zone(index), index.freq, index.name]
         case pd.PeriodIndex():
             return "periods", [index.asi8, index.freqstr, index.name]
     return "index", [index.to_numpy(), index.name]
+
+
+def _offset_apart(step: Any) -> tuple[str, list[Any]] | None:
+    if type(step) is pd.DateOffset:
+        return "calendar-offset", [step.n, step.kwds]
+    if type(step) is pd.offsets.CustomBusinessDay:
+        return "working-days", [step.n, step.weekmask, np.array(step.holidays, "datetime64[D]")]
+    is_spelled = pd.tseries.frequencies.to_offset(step.freqstr) == step
+    return ("offset", [step.freqstr]) if is_spelled else None
 
 
 def _zone(moment: Any) -> str | None:

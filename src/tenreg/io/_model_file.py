@@ -16,6 +16,7 @@ from tenreg.io._model_encode import Encoder
 
 FORMAT, VERSION = "tenreg-model", 1
 _MANIFEST = "model.json"
+_NAME_OFFSET = 30  # Where a zip file names its first member.
 _KIND = "a tenreg model (it is damaged, or some other file)"
 
 
@@ -87,6 +88,13 @@ def load_with_metadata(path: FilePath) -> tuple[Any, dict[str, Any]]:
             model = decoder.estimator(manifest["model"])
             model.summary()  # A file that lacks results should fail now, not at first use.
             return model, dict(decoder.value(manifest["metadata"]))
+
+
+def is_model_file(path: FilePath) -> bool:
+    """Tell a model file from a table by how it starts, so that a damaged one counts too."""
+    with naming(path) as file, file.open("rb") as stream:
+        start = stream.read(_NAME_OFFSET + len(_MANIFEST))
+    return start.startswith(b"PK") and start[_NAME_OFFSET:] == _MANIFEST.encode()
 
 
 def _member(name: str) -> zipfile.ZipInfo:

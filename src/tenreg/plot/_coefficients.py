@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.models.labels import Labels
+from tenreg.models.var.recipes import AXES
 from tenreg.penalties.axes import others, positions
 from tenreg.plot._canvas import (
     ACCENT,
@@ -24,6 +25,9 @@ _MOST_BARS = 40
 
 def _labelled_coef(model: Any) -> tuple[np.ndarray, Labels]:
     coef = np.asarray(getattr(model, "coef_", model), dtype=float)
+    if hasattr(model, "series_"):
+        names = model.series_.names.tolist()
+        return coef, Labels(AXES, (list(range(1, len(coef) + 1)), names, names))
     return coef, getattr(model, "labels_", None) or Labels.numbered("axis ", coef.ndim)
 
 
@@ -55,7 +59,7 @@ def coefficients(
     across = others(plane, coef.ndim)
     slices = coef.transpose(*across, *plane)
     sizes = np.sum(slices**2, axis=(-2, -1))
-    shown = sorted(strongest(sizes, min(max_slices, max(np.count_nonzero(sizes), 1))))
+    shown = sorted(strongest(sizes, min(max_slices, int(np.count_nonzero(sizes)) or 1)))
     drawn, limit = panels(axes, len(shown)), np.abs(coef).max() or 1.0
     for ax, index in zip(drawn, shown, strict=True):
         image = ax.imshow(slices[index], SIGNED_COLOURS, vmin=-limit, vmax=limit, aspect="auto")
@@ -75,6 +79,7 @@ def _plane(
     model: Any, shape: tuple[int, ...], given: tuple[int, ...], rows: Any
 ) -> tuple[int, ...]:
     selected = getattr(getattr(model, "structure_", None), "axes", ())
+    selected = (0,) if hasattr(model, "series_") else selected
     selected = selected if len(selected) <= len(shape) - 2 else ()
     free = sorted(others(given, len(shape)), key=lambda axis: (axis in selected, -shape[axis]))
     added = sorted(free[: 2 - len(given)])
@@ -107,15 +112,20 @@ def factors(model: Any, *, max_rank: int = 3, axes: Panels = None) -> np.ndarray
             vectors, weights, _ = np.linalg.svd(unfolding, full_matrices=False)
             peaks = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=0)[None], axis=0)
             vectors = vectors * np.sign(peaks)
-        for at, weight in enumerate(weights[:max_rank]):
-            if weight > 1e-10 * weights[0]:
-                marker = "o" if len(vectors) <= _MOST_BARS else ""
-                values = vectors[:, at] * weight / weights[0]
-                ax.plot(values, marker=marker, markersize=3, label=f"pattern {at + 1}")
+        count = np.count_nonzero(weights[:max_rank] > 1e-10 * weights.max(initial=0))
+        # Lines would suggest an order among named categories.
+        as_bars = isinstance(labels.label(axis, 0), str) and len(vectors) <= _MOST_BARS
+        for at in range(count):
+            values, name = vectors[:, at] * weights[at] / weights[0], f"pattern {at + 1}"
+            if as_bars:
+                shift = 0.8 * ((at + 0.5) / count - 0.5)
+                ax.bar(np.arange(len(values)) + shift, values, 0.8 / count, label=name)
+            else:
+                ax.plot(values, marker="o" if len(values) <= _MOST_BARS else "", ms=3, label=name)
         ax.axhline(0, color=MUTED, linewidth=0.6)
-        label_ticks(ax.xaxis, labels, axis, coef.shape[axis])
-    fullest = max(drawn, key=lambda ax: len(ax.lines))
-    if len(fullest.lines) > 2:
+        label_ticks(ax.xaxis, labels, axis, coef.shape[axis], _MOST_BARS if as_bars else 12)
+    fullest = max(drawn, key=lambda ax: len(ax.get_legend_handles_labels()[1]))
+    if len(fullest.get_legend_handles_labels()[1]) > 1:
         fullest.legend(frameon=False, fontsize=8)
     return drawn
 

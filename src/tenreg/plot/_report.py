@@ -15,6 +15,7 @@ from tenreg.io import FilePath, atomic_write
 from tenreg.plot._canvas import panels
 from tenreg.plot._coefficients import coefficients, factors, interactions, main_effects
 from tenreg.plot._selection import comparison, cv_curve
+from tenreg.plot._series import forecast, impulse_responses, network
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -57,6 +58,8 @@ def report(
     *,
     title: str | None = None,
     notes: Sequence[str] = (),
+    steps: int = 8,
+    exog: Any = None,
     inputs: Iterable[FilePath] = (),
 ) -> None:
     """Write a fitted model's summary and plots to one HTML file, atomically.
@@ -68,6 +71,8 @@ def report(
     title : str, optional
     notes : list of str
         Shown below the summary, such as what was assumed about the data.
+    steps, exog
+        For a `SparseVAR`, as in its `forecast`.
     inputs : list of paths
         Files that must not be overwritten.
     """
@@ -78,7 +83,7 @@ def report(
     parts += [
         f"<h2>{section.title}</h2>\n<figure><figcaption>{section.caption}</figcaption>"
         f'<img alt="{section.title}" src="{_picture(section)}"></figure>'
-        for section in _sections(model)
+        for section in _sections(model, steps, exog)
     ]
     page = _PAGE.format(
         title=escape(title or f"{type(model).__name__} report"),
@@ -105,7 +110,10 @@ def _whole(figure: Figure, height: float = 3.2) -> Any:
     return panels(figure, 1, size=(7.5, height))[0]
 
 
-def _sections(model: Any) -> Iterator[_Section]:
+def _sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
+    if hasattr(model, "forecast"):
+        yield from _series_sections(model, steps, exog)
+        return
     if hasattr(model, "main_effects_"):
         yield from _long_table_sections(model)
     else:
@@ -138,7 +146,8 @@ def _tensor_sections(model: Any) -> Iterator[_Section]:
     if model.structure_.kind in ("matrix", "tucker", "cp") and model.structure_.support.size == 1:
         yield _Section(
             "Patterns",
-            "The leading patterns along each axis, from which the coefficients are built.",
+            "The leading patterns along each axis, taken one axis at a time. The coefficients are "
+            "sums of their products.",
             lambda figure: factors(model, axes=figure),
         )
 
@@ -155,3 +164,25 @@ def _long_table_sections(model: Any) -> Iterator[_Section]:
             "What a pair of levels adds to their main effects. Red raises the prediction.",
             lambda figure: interactions(model, axes=figure),
         )
+
+
+def _series_sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
+    if exog is not None or not len(model.exog_.names):
+        yield _Section(
+            "Forecasts",
+            "The bands hold each future value with probability 50% and 90%. Of many series, the "
+            "first six are shown.",
+            lambda figure: forecast(model, steps, exog=exog, axes=figure),
+        )
+    if model.n_features_in_ > 1:
+        yield _Section(
+            "Which series help to forecast which",
+            "The strongest links, from source to target. Red ones are significant.",
+            lambda figure: network(model, ax=_whole(figure, 5.5)),
+        )
+    yield _Section(
+        "Impulse responses",
+        "How each row's series moves after a column's series is raised by one unit. Of many "
+        "series, the first four are shown.",
+        lambda figure: impulse_responses(model, axes=figure),
+    )

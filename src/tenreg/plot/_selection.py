@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tenreg.models.labels import Labels
 from tenreg.models.summary import penalty_name
 from tenreg.penalties.axes import in_batch, others
 from tenreg.plot._canvas import ACCENT, MAIN, MUTED, block_name, one_axes, strongest, text
@@ -20,10 +19,8 @@ def path(result: Any, *, max_named: int = 6, ax: Axes | None = None) -> Axes:
     """
     ax, coefs = one_axes(ax), result.coefs
     ndim, shape = coefs.ndim - 1, coefs.shape[1:]
-    names = getattr(getattr(result, "labels", None), "dims", None)
-    penalty = result.penalty.resolve(shape, names)
+    penalty = result.penalty
     blocks = penalty.selection_axes(ndim)
-    labels = (getattr(result, "labels", None) or Labels.numbered("axis ", ndim)).subset(blocks)
     if len(blocks) == ndim:
         curves, measure = coefs, "coefficient"
     elif blocks:
@@ -36,8 +33,8 @@ def path(result: Any, *, max_named: int = 6, ax: Axes | None = None) -> Axes:
     for place, index in enumerate(strongest(np.abs(curves).max(axis=0), _MOST_LINES)):
         style: dict[str, Any] = {"color": MUTED, "linewidth": 0.6, "zorder": 1}
         if place < max_named and blocks:
-            name = block_name(labels, index) if names else ", ".join(map(str, index))
-            style = {"label": name}
+            at = dict(zip(blocks, map(str, index), strict=True))
+            style = {"label": f"coef[{', '.join(at.get(axis, ':') for axis in range(ndim))}]"}
         ax.plot(result.alphas, curves[(slice(None), *index)], **(style if blocks else {}))
     if blocks and max_named:
         ax.legend(frameon=False, fontsize=8)
@@ -48,7 +45,7 @@ def path(result: Any, *, max_named: int = 6, ax: Axes | None = None) -> Axes:
 def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the held-out error against alpha, with its standard error over the folds."""
     if not hasattr(model, "mse_path_"):
-        raise ValueError("This model's alpha was not chosen by cross-validation.")
+        raise ValueError("cv_curve needs a model with mse_path_, from cross-validation.")
     ax, errors = one_axes(ax), np.asarray(model.mse_path_)
     mean, spread = errors.mean(axis=1), errors.std(axis=1) / np.sqrt(max(errors.shape[1] - 1, 1))
     ax.fill_between(model.alphas_, mean - spread, mean + spread, color=MAIN, alpha=0.15, lw=0)
@@ -66,8 +63,8 @@ def _measure(model: Any) -> str:
 
 def comparison(model: Any, *, max_rows: int = 10, ax: Axes | None = None) -> Axes:
     """Draw each penalty's best held-out error, and the standard error of its gap to the winner."""
-    if not hasattr(model, "cv_results_"):
-        raise ValueError("This model did not compare penalties.")
+    if not hasattr(model, "best_index_"):
+        raise ValueError("comparison needs a TensorRegressionCV or TensorClassifierCV, fitted.")
     results = model.cv_results_
     best = {results["penalty"][model.best_index_]: model.best_index_}
     for at in np.argsort(results["mean_error"]):

@@ -1,0 +1,306 @@
+"""The commands, from files that the tests write to the files that they read back."""
+
+import json
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+import tenreg as tr
+from tenreg.cli import main
+from tenreg.cli._penalty_text import parse_penalty
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((30, 3, 4))
+y = 2 * X[:, 0, 1] - X[:, 2, 3] + 0.1 * RNG.standard_normal(30)
+IDS = pd.Index([f"s{at}" for at in range(30)], name="id")
+FIT = "--alpha 0.05 --tol 1e-10 --out m"
+
+
+def expected(X=X, y=y, penalty=tr.L1(), **settings):  # noqa: B008
+    return tr.TensorRegression(penalty, alpha=0.05, tol=1e-10, **settings).fit(X, y)
+
+
+@pytest.fixture(autouse=True)
+def in_folder_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+    np.save("y.npy", y)
+
+
+@pytest.fixture
+def run(capsys):
+    def succeed(line):
+        code, printed = main([*shlex.split(line), "--json"]), capsys.readouterr()
+        assert code == 0, printed.err
+        return json.loads(printed.out)
+
+    return succeed
+
+
+@pytest.fixture
+def refusal(capsys):
+    def fail(line):
+        code, printed = main(shlex.split(line)), capsys.readouterr()
+        assert code != 0 and not printed.out and "Traceback" not in printed.err
+        assert printed.err.splitlines()[-1].startswith("tenreg: error: ")
+        return printed.err.splitlines()[-1]
+
+    return fail
+
+
+def test_help_does_not_load_the_numerical_libraries():
+    code = (
+        "import sys, tenreg.cli as c; assert c.main(['--help']) == c.main(['fit', '--help']) == 0;"
+        "assert not {'sklearn', 'numpy', 'pandas', 'matplotlib'} & set(sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "forecast" in done.stdout and "--x.sample-axis" in done.stdout
+
+
+def test_defaults_need_no_other_flag(run):
+    np.save("x.npy", X[:, 0])
+    result = run("fit x.npy y.npy --out m")
+    assert result["estimator"] == "TensorRegressionCV" and result["converged"]
+    assert result["cv_error"] < result["empty_error"] / 2
+    assert run("report m")["files"] == {"report": "m.html"}
+    assert "Structures compared" in Path("m.html").read_text()
+
+
+def test_matlab_samples_stay_last_even_when_shapes_could_mislead(run, refusal):
+    savemat("d.mat", {"X": X.transpose(1, 2, 0), "Y": y})
+    run(f"fit d.mat d.mat {FIT}")
+    for name, new, rows in (("cube", X[:3].transpose(1, 2, 0), 3), ("one", X[0], 1)):
+        savemat(f"{name}.mat", {"new": new})
+        run(f"predict m {name}.mat --out p.npy")
+        np.testing.assert_allclose(np.load("p.npy"), expected().predict(X[:rows]), atol=1e-5)
+    savemat("odd.mat", {"new": X[:, :2]})
+    assert "does not hold samples of shape (3, 4)" in refusal("predict m odd.mat --out p.npy")
+    savemat("square.mat", {"X": np.ones((30, 2, 30))})
+    assert "--x.sample-axis as" in refusal("fit square.mat y.npy --out m")
+
+
+def test_tables_are_matched_by_id_and_by_column_name(run):
+    table = pd.DataFrame(X[:, 0], IDS, ["a", "b", "<script>", "=1+1"])
+    table.to_csv("x.csv", sep=";", decimal=",")
+    pd.Series(y, IDS, name="score")[::-1].to_csv("y.csv")
+    run(f"fit x.csv y.csv {FIT} --coefficients c.csv")
+    assert pd.read_csv("c.csv")["column"].tolist() == ["a", "b", "<script>", "'=1+1"]
+    table.iloc[:5, ::-1].assign(unused=1.5).to_csv("new.csv")
+    run("predict m new.csv --out p.csv")
+    found = pd.read_csv("p.csv", index_col=0)["prediction"]
+    assert found.index.tolist() == IDS[:5].tolist()
+    np.testing.assert_allclose(found, expected(X[:, 0]).predict(X[:5, 0]), atol=1e-5)
+
+
+@pytest.mark.parametrize("has_xarray", [True, False])
+def test_long_covariates_give_named_axes(run, monkeypatch, has_xarray):
+    if not has_xarray:
+        monkeypatch.setattr("tenreg.cli._samples.find_spec", lambda name: None)
+    cells = pd.MultiIndex.from_product([IDS, list("pqr"), range(4)], names=["id", "site", "hour"])
+    pd.Series(X.ravel(), cells, name="level").to_csv("x.csv")
+    result = run(f"fit x.csv y.npy {FIT} --x.axes site,hour --penalty group(per=hour)")
+    assert result["axes"] == ["site", "hour"] and result["structure"]["axes"] == [1]
+    run("predict m x.csv --out p.npy")
+    want = expected(penalty=tr.Group(per=1)).predict(X)
+    np.testing.assert_allclose(np.load("p.npy"), want, atol=1e-5)
+
+
+def test_named_axes_may_come_in_another_order(run):
+    xarray = pytest.importorskip("xarray")
+    data = xarray.DataArray(X, {"site": list("pqr")}, ("time", "site", "band"), "v")
+    data.transpose("site", "time", "band").to_netcdf("x.nc")
+    data[:4, ::-1].transpose("band", "site", "time").to_netcdf("new.nc")
+    np.save("y.npy", Y := np.stack([X[:, 0], X[:, 1]], axis=1))
+    run(f"fit x.nc y.npy {FIT}")
+    run("predict m new.nc --out p.npy")
+    np.testing.assert_allclose(np.load("p.npy"), expected(y=Y).predict(X[:4]), atol=1e-5)
+
+
+def test_text_labels_give_a_classifier(run):
+    labels = np.where(y > 0, "ill", "well")
+    pd.DataFrame({"status": labels}).to_csv("y.csv", index=False)
+    assert run("fit x.npy y.csv --alpha 0.01 --out m")["classes"] == ["ill", "well"]
+    run("predict m x.npy --out p.csv")
+    assert pd.read_csv("p.csv")["prediction"].tolist() == labels.tolist()
+    run("predict m x.npy --out p.csv --probabilities")
+    assert ((pd.read_csv("p.csv")["ill"] > 0.5) == (y > 0)).all()
+
+
+def test_confounders_groups_weights_and_mask_come_from_files(run, refusal):
+    pd.Series(y, IDS, name="score").to_csv("y.csv")
+    np.savez("x.npz", X=X, id=IDS.to_numpy(str))
+    np.save("mask.npy", mask := np.arange(12).reshape(3, 4) != 5)
+    about = {"age": np.arange(30.0), "sex": ["f", "m"] * 15, "home": np.arange(30) // 3}
+    about = pd.DataFrame(about | {"trust": np.linspace(0.5, 2, 30)}, IDS)
+    about[::-1].to_csv("about.csv")
+    run(
+        "fit x.npz y.csv --out m --penalty l1 --alphas 4 --cv 3 --ridge 0 --no-debias "
+        "--no-standardize --mask mask.npy --confounders about.csv:age,sex "
+        "--groups about.csv:home --weights about.csv:trust"
+    )
+    want = tr.TensorRegressionCV(tr.L1(), alphas=4, cv=3, ridge=0, mask=mask)
+    want.set_params(debias=False, standardize=False)
+    want.fit(X, y, about["trust"], about["home"], about[["age", "sex"]])
+    np.testing.assert_allclose(tr.load("m").mse_path_, want.mse_path_, rtol=1e-6)
+    run("predict m x.npz --out p.npy --confounders about.csv")
+    np.testing.assert_allclose(np.load("p.npy"), want.predict(X, about[["age", "sex"]]), atol=1e-6)
+    assert "give --confounders" in refusal("predict m x.npz --out p.npy")
+    assert "FILE:NAME" in refusal("fit x.npz y.csv --out m --groups about.csv")
+
+
+def test_images_give_a_coefficient_image_in_the_same_space(run, refusal):
+    nibabel = pytest.importorskip("nibabel")
+    affine, volumes = np.diag([2.0, 3, 4, 1]), X.reshape(30, 3, 2, 2)
+    mask = np.arange(12).reshape(3, 2, 2) < 11
+    for name, values in (("x", np.where(mask, volumes, np.nan).transpose(1, 2, 3, 0)), ("k", mask)):
+        nibabel.Nifti1Image(values * 1.0, affine).to_filename(f"{name}.nii.gz")
+    run(f"fit x.nii.gz y.npy {FIT} --mask k.nii.gz --coefficients c.nii.gz")
+    image, want = nibabel.load("c.nii.gz"), expected(volumes, mask=mask)
+    np.testing.assert_array_equal(image.affine, affine)
+    np.testing.assert_allclose(image.get_fdata(), want.coef_, atol=1e-5)
+    run("predict m x.nii.gz --out p.npy")
+    np.testing.assert_allclose(np.load("p.npy"), want.predict(volumes), atol=1e-5)
+    nibabel.Nifti1Image(volumes[0], np.eye(4)).to_filename("moved.nii")
+    assert "another space" in refusal("predict m moved.nii --out p.npy")
+
+
+def test_a_large_store_is_streamed_by_a_cluster(run, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    pytest.importorskip("zarr").create_array("x.zarr", data=X, chunks=(10, 3, 4))
+    monkeypatch.setattr("tenreg.cli._samples._SMALL", 0)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+        run(f"fit x.zarr y.npy {FIT} --scheduler {cluster.scheduler_address}")
+        assert cluster.workers[0].state.executed_count > 0
+    run("predict m x.zarr --out p.npy")
+    np.testing.assert_allclose(np.load("p.npy"), expected().predict(X), atol=1e-5)
+
+
+def test_long_tables(run, refusal):
+    cells = [["1", "2", "x"], range(5), ["u", "v"]]
+    table = pd.MultiIndex.from_product(cells, names=list("abc")).to_frame(index=False)
+    table.assign(score=y).to_csv("t.csv", index=False)
+    assert "choose a column with --value: a, b, score" in refusal("fit-long t.csv --out m")
+    run("fit-long t.csv --value score --alpha 0.01 --out m")
+    table[["c", "b", "a"]].head(20).to_csv("new.csv", index=False)
+    run("predict m new.csv --out p.csv")
+    want = tr.PairwiseRegression(0.01).fit(table, y).predict(table.head(20))
+    np.testing.assert_allclose(pd.read_csv("p.csv")["prediction"], want)
+
+
+def test_forecasts_continue_the_dates_and_repeat_from_the_saved_model(run, refusal):
+    frame = pd.DataFrame(X[:, 0], pd.date_range("2020", periods=30, freq="MS"), list("abcd"))
+    frame.to_csv("t.csv", index_label="date", date_format="%d.%m.%Y")
+    run("forecast t.csv --steps 2 --lags 2 --penalty l1 --alpha 0.1 --out f.csv --save m")
+    found = pd.read_csv("f.csv", index_col="date")
+    want = tr.SparseVAR(2, tr.L1(), alpha=0.1).fit(frame)
+    assert found.index.tolist() == ["2022-07-01", "2022-08-01"]
+    np.testing.assert_allclose(found, want.forecast(2))
+    run("forecast m --steps 2 --out again.csv --intervals i.csv --level 0.5")
+    assert Path("again.csv").read_text() == Path("f.csv").read_text()
+    upper = want.forecast_interval(2, 0.5).upper.to_numpy().ravel()
+    np.testing.assert_allclose(pd.read_csv("i.csv")["upper"], upper)
+    assert "GB of memory" in refusal("forecast m --steps 1000000000000 --out f.csv")
+    assert "use tenreg forecast" in refusal("predict m x.npy --out p.npy")
+
+
+def test_exogenous_columns_run_past_the_series(run, refusal):
+    frame = pd.DataFrame({"sales": 3 * X[:, 0, 0], "price": X[:, 0, 0]})
+    frame.assign(sales=frame["sales"][:28]).to_csv("t.csv", index=False)
+    line = "forecast t.csv --exog price --lags 1 --penalty entries --alpha 0.1 --out f.csv"
+    np.testing.assert_allclose(run(f"{line} --steps 2")["forecast"]["sales"], frame["sales"][28:])
+    assert "but there are 2" in refusal(f"{line} --steps 3")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit x.npy y.npy", "--out"),
+        ("fit x.npy y.npy --out m --alpha big", "--alpha"),
+        ("fit x.npy y.npy --out m --alpha -1", "--alpha must be"),
+        ("fit x.npy none.npy --out m", "none.npy: No such file"),
+        ("fit x.npy y.npy --out ./x.npy", "overwrite the input"),
+        ("fit x.npy y.npy --out m --report m", "for the model and the report"),
+        ("fit x.npy y.npy --out m --coefficients c.nii", "'.nii' is not one of"),
+        ("fit x.npy y.npy --out m --y.variable v", "--y.variable does not apply"),
+        ("fit x.npy y.npy --out m --penalty lasso", "there is no penalty 'lasso'"),
+        ("fit x.npy y.npy --out m --alpha 1 --penalty group(per=5)", "Axis 5 is out of range"),
+        ("fit x.npy y.npy --out m --alphas 1000000000000", "GB of memory"),
+        ("predict x.npy x.npy --out m", "cannot be read as a tenreg model"),
+        ("forecast x.npy --steps 0 --out f.csv", "--steps"),
+    ],
+)
+def test_errors_are_one_line_and_leave_the_old_output(refusal, line, message):
+    Path("m").write_text("old")
+    assert message in refusal(line)
+    assert Path("m").read_text() == "old"
+
+
+def test_an_interrupted_write_leaves_the_old_model(monkeypatch, tmp_path):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    Path("m").write_text("old")
+    monkeypatch.setattr(np, "save", interrupt)
+    assert main(f"fit x.npy y.npy {FIT}".split()) == 130
+    assert Path("m").read_text() == "old" and len(list(tmp_path.iterdir())) == 3
+
+
+def test_reproduce_passes_its_flags_on(run, monkeypatch):
+    monkeypatch.setattr("tenreg.experiments.reproduce", lambda *a, **k: repr((a, k)))
+    call = ((["table1", "rates"], Path("r")), {"quick": True, "runs": 2, "n_jobs": -1})
+    assert run("reproduce table1 rates --quick --runs 2 --out r")["summary"] == repr(call)
+
+
+def test_demo(run):
+    result = run("demo")
+    errors = result["errors"]
+    assert errors == pytest.approx({"tenreg": 0.487, "ridge": 0.487, "the mean": 0.633}, abs=0.007)
+    assert result["structure"]["kind"] == "matrix"
+    assert Path("tenreg-demo.html").read_text().count("<img") == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "penalty"),
+    [
+        ("ridge", None),
+        (" L1 ", tr.L1()),
+        ("tensor-nuclear", tr.TensorNuclear()),
+        ("group(per=[hour, 'wind speed'], q=inf)", tr.Group(per=("hour", "wind speed"), q=np.inf)),
+        ("nuclear(rows=0, cols=-1)", tr.Nuclear(rows=0, cols=-1)),
+        ("2*(l1*.25 + group(per=1))", 0.5 * tr.L1() + 2 * tr.Group(per=1)),
+        ("pairwise_nuclear(weights=balanced)", tr.PairwiseNuclear(weights="balanced")),
+    ],
+)
+def test_penalties_are_parsed_and_their_printed_form_too(text, penalty):
+    assert parse_penalty(text) == penalty == parse_penalty(repr(penalty))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["open('made', 'w')", "l1(weights=open('made', 'w'))", "l1.__class__", "(" * 999, "group"],
+)
+def test_penalty_text_is_never_run(text):
+    with pytest.raises(ValueError, match="--penalty"):
+        parse_penalty(text)
+    assert not Path("made").exists()
+
+
+WORDS = [*"()[],=+*-' \0", "l1", "group(per=", "nuclear(rows=", "q=", "weights=", "0", "1e999", "a"]
+
+
+@settings(max_examples=500, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from(WORDS), max_size=10).map("".join))
+def test_penalty_text_raises_only_value_errors(text):
+    with suppress(ValueError):
+        assert isinstance(parse_penalty(text), tr.Penalty)
