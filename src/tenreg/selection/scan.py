@@ -37,6 +37,8 @@ class Scan:
 
     Attributes
     ----------
+    few_rows : bool
+        Whether scores hold every row's error, and luck is worth correcting for.
     points : dict
         Maps (position of alpha, fraction) to its `Point`.
     best : dict
@@ -47,6 +49,7 @@ class Scan:
 
     choice: Choice
     fractions: Sequence[float]
+    few_rows: bool
     alphas: list[float] = field(default_factory=list)
     points: dict[tuple[int, float], Point] = field(default_factory=dict)
     best: dict[float, Point] = field(default_factory=dict)
@@ -65,15 +68,11 @@ class Scan:
     def _verdict(self) -> tuple[Point, Score]:
         fractions = [fraction for fraction in self.fractions if fraction in self.best] or [0.0]
         options = [[0.0], fractions] if 0.0 in fractions and len(fractions) > 1 else [fractions]
-        verdicts = [
-            (
-                min((self.best[f] for f in option), key=lambda point: point.score.mean),
-                _without_luck(
-                    [point.score for point in self.points.values() if point.fraction in option]
-                ),
-            )
-            for option in options
-        ]
+        verdicts = []
+        for option in options:
+            best = min((self.best[f] for f in option), key=lambda point: point.score.mean)
+            scores = [point.score for point in self.points.values() if point.fraction in option]
+            verdicts.append((best, _without_luck(scores) if self.few_rows else best.score))
         return min(verdicts, key=lambda verdict: verdict[1].mean)
 
     @property
@@ -106,11 +105,8 @@ def _without_luck(scores: list[Score]) -> Score:
     The least error of many settings flatters a candidate, the more so the more erratic it is.
     This is bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis 2018).
     """
-    rows = len(scores[0].by_row)
-    if not 1 < rows <= LUCKY_ROWS:
-        return min(scores, key=lambda score: score.mean)
     errors = np.array([score.by_row for score in scores])
-    counts = np.random.default_rng(0).poisson(size=(BOOTSTRAPS, rows))
+    counts = np.random.default_rng(0).poisson(size=(BOOTSTRAPS, errors.shape[1]))
     picked, left_out = errors[np.argmin(counts @ errors.T, axis=1)], counts == 0
     by_row = np.sum(picked * left_out, axis=0) / left_out.sum(axis=0)
     return Score(by_row.sum(keepdims=True), by_row)
@@ -136,7 +132,8 @@ class Plan:
 def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], None]) -> Scan:
     """Walk a candidate's path on all folds at once."""
     problem, penalty = validation.study.pose(choice)
-    result = Scan(choice, plan.fractions if penalty else [0.0])
+    few_rows = validation.whole is validation.original and len(validation.tested) <= LUCKY_ROWS
+    result = Scan(choice, plan.fractions if penalty else [0.0], few_rows)
     partial = [fraction for fraction in result.fractions if fraction > 0]
     by_support = bool(partial) and penalty is not None and penalty.low_rank() is None
     kept: dict[int, Solution] = {}
