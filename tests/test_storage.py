@@ -9,6 +9,7 @@ import pytest
 from cases import ALL, KINDS, regression
 from scipy import sparse
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+from threadpoolctl import threadpool_limits
 
 import tenreg as tr
 from tenreg.designs.sparse import SparseDesign
@@ -181,6 +182,25 @@ def test_many_covariates_take_a_pass_per_batch():
     # There are 100 convex fits and as many refits, and then the final fit.
     assert source.passes < 20 and peak < X.nbytes, (source.passes, peak)
     assert_same_fit(found, tr.TensorRegressionCV(tr.Group(per=0), **settings).fit(X, y), 1e-2)
+
+
+def test_tiles_on_threads_give_the_same_bits(monkeypatch):
+    X, y = tall()
+    model = tr.TensorRegression(alpha=0.1, **TIGHT)
+    with threadpool_limits(2):
+        wanted = model.fit(Counted(X), y).predict(Counted(X))
+        monkeypatch.setattr("tenreg.designs.streamed.SMALLEST_THREADED_TILE", 1)
+        np.testing.assert_array_equal(model.fit(Counted(X), y).predict(Counted(X)), wanted)
+
+
+def test_gathering_more_columns_than_can_be_kept():
+    X, y = wide()
+    design = prepare(Counted(X, (30, 4, 70)), y, owner="test", **TIGHT).study.design
+    order, flat = np.random.default_rng(0).permutation(1200), X.reshape(100, -1)
+    # The second call drops part of what the first kept; the third keeps nothing.
+    for index in (order[:400], order[300:700], order[:900]):
+        found = design.columns(index, single=False).matrix
+        np.testing.assert_array_equal(found, (flat - design.center)[:, index])
 
 
 def test_gathering_reads_only_the_tiles_it_needs_and_only_once():

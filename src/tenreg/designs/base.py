@@ -12,6 +12,9 @@ from tenreg.designs.moments import block_grams, block_moments, merged, spreads_o
 from tenreg.numerics.arrays import Array, Axes, inner, like, namespace, take, to_numpy
 from tenreg.numerics.products import multiply, multiply_normal
 
+# A block of this many entries and its temporaries stay in the processor's cache.
+CACHED_ENTRIES = 1 << 15
+
 
 class Design(ABC):
     """A matrix of covariates with one row per sample.

@@ -68,8 +68,3 @@ def _in_memory(design: Design, memory: float) -> Design:
     if isinstance(design, DenseDesign) or design.copy_bytes(design.shape[1], False) > memory / 2:
         return design
     return design.columns(None, single=False)
-
-
-def require_finite(design: Design, sample_shape: tuple[int, ...], name: str = "X") -> None:
-    """Raise an error that gives the position of a NaN or infinity, now or on first use."""
-    design.require_finite(sample_shape, name)

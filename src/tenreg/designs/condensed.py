@@ -6,13 +6,12 @@ import numpy as np
 from scipy.fft import idct
 from scipy.linalg.lapack import dpstrf
 
-from tenreg.designs.base import Design, row_spans
+from tenreg.designs.base import CACHED_ENTRIES, Design, row_spans
 from tenreg.designs.folds import RowGroup, groups_within
 from tenreg.designs.moments import ByFold, Moments, merged
 
 # A column whose unexplained share of variance is below this is rounding error.
 COLLINEAR = 1e-13
-CACHED_ENTRIES = 1 << 15
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, reduce
+from itertools import chain, islice
 from math import prod
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from tenreg.designs.base import DenseDesign, Design
+from tenreg.designs.base import CACHED_ENTRIES, DenseDesign, Design, row_spans
 from tenreg.designs.folds import Folds, groups_within
 from tenreg.designs.moments import block_moments, merged, spreads_of
+from tenreg.designs.threads import ordered_map
 from tenreg.designs.tiles import Grid, Strip, Sweep, chunk_shape, is_in_memory
 from tenreg.numerics.arrays import Array, Axes, take
 from tenreg.numerics.products import multiply, multiply_normal
 
-LARGEST_TILE = 1 << 24
+SMALLEST_THREADED_TILE, LARGEST_TILE = 1 << 20, 1 << 24
+TILES_AT_ONCE = 3
 # The shares of the memory budget for one tile, and for columns kept for later.
 TILE_SHARE, HELD_SHARE = 1 / 16, 1 / 4
 
@@ -43,6 +46,7 @@ class StreamedDesign(Design):
         self.shape = shape[0], prod(shape[1:])
         self._absent = None if absent is None else np.isin(np.arange(self.shape[1]), absent)
         entries = max(int(min(TILE_SHARE * memory / 8, LARGEST_TILE)), 1)
+        self._entries = entries
         self._bands = Grid.of_rows(shape, chunk_shape(source), entries)
         self._tiles = Grid.of_chunks(shape, chunk_shape(source), entries)
         self._room = int(HELD_SHARE * memory / 8 / shape[0]) if self.is_stored else 0
@@ -78,12 +82,17 @@ class StreamedDesign(Design):
         spans, boxes = sweep.grid.spans, sweep.grid.boxes
         for_strips = [sweep.for_strip(strip) for strip in sweep.strips]
 
-        def result(row: int, column: int) -> Any:
+        def result(tile: tuple[int, int]) -> Any:
+            row, column = tile
             span, strip = spans[row], sweep.strips[column]
             block = strip.convert(self.source[span, *boxes[strip.box]], span.start)
             return sweep.function(block, sweep.for_rows(span), for_strips[column])
 
-        return [reduce(sweep.merge, (result(*tile) for tile in line)) for line in sweep.lines()]
+        lines, entries = sweep.lines(), prod(sweep.grid.tile)
+        threaded = self.is_stored and entries >= SMALLEST_THREADED_TILE
+        with ordered_map(TILES_AT_ONCE * self._entries // entries if threaded else 1) as mapped:
+            results = mapped(result, chain.from_iterable(lines))
+            return [reduce(sweep.merge, islice(results, len(line))) for line in lines]
 
     def _sweep(
         self, grid: Grid, *steps: Any, down: bool, wanted: np.ndarray | None = None
@@ -157,19 +166,28 @@ class StreamedDesign(Design):
         matrix = np.empty((self.shape[0], len(index)), np.float32 if single else float)
         place = np.full(self.shape[1], -1)
         place[index] = np.arange(len(index))
-        for columns, part in self._hold(index) if len(index) <= self._room else self._read(index):
-            asked = np.flatnonzero(place[columns] >= 0)
-            center = 0.0 if self.center is None else self.center[columns[asked]]
-            matrix[:, place[columns[asked]]] = take(part, asked, axis=1) - center
+        center = np.zeros(self.shape[1]) if self.center is None else self.center
+        if len(index) <= self._room:
+            for columns, part in self._hold(index):
+                asked = np.flatnonzero(place[columns] >= 0)
+                columns = columns[asked]
+                for span in row_spans(part.shape, CACHED_ENTRIES):
+                    matrix[span, place[columns]] = take(part[span], asked, 1) - center[columns]
+            return DenseDesign(matrix)
+        for columns, parts in self._read(index, center, matrix.dtype):
+            for span, part in zip(self._tiles.spans, parts, strict=True):
+                matrix[span, place[columns]] = part
         return DenseDesign(matrix)
 
-    def _read(self, index: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return columns with their positions, touching only the tiles that hold them."""
+    def _read(
+        self, index: np.ndarray, center: np.ndarray, dtype: Any
+    ) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Yield each strip's share of some columns, tile by tile. Other strips are not read."""
         wanted = np.zeros(self.shape[1], dtype=bool)
         wanted[index] = True
-        steps = _listed, _nothing, _nothing, add
+        steps = partial(_centred, dtype), _nothing, lambda strip: center[strip.columns], add
         strips, parts = self._sweep(self._tiles, *steps, down=True, wanted=wanted)
-        return [(strip.columns, np.concatenate(parts.pop(0))) for strip in strips]
+        return ((strip.columns, parts.pop(0)) for strip in strips)
 
     def _hold(self, index: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return kept columns that include `index`, making room by dropping all others."""
@@ -185,7 +203,8 @@ class StreamedDesign(Design):
                 if len(keep)
             ]
         if len(missing):
-            self._held = held = held + self._read(missing)
+            read = self._read(missing, np.zeros(self.shape[1]), float)
+            self._held = held = held + [(columns, np.concatenate(parts)) for columns, parts in read]
         return held
 
 
@@ -197,8 +216,8 @@ def _of_rows(function: Callable[[Array, Any], Any], block: Array, argument: Any,
     return function(block, argument)
 
 
-def _listed(block: Array, *_: None) -> list[Array]:
-    return [block]
+def _centred(dtype: Any, block: Array, _: None, center: np.ndarray) -> list[Array]:
+    return [(block - center).astype(dtype, copy=False)]
 
 
 def _forward(block: Array, _: None, coef: Array) -> Array:

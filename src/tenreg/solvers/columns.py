@@ -1,5 +1,6 @@
 """Gathered columns, and what is computed from them once for all the problems that use them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ class Columns:
     def extend(self, more: Design) -> None:
         """Append columns."""
         self.design = self.design.joined(more)
+
+    def replace(self, gather: Callable[[], Design]) -> None:
+        """Free the copy, and only then gather one that begins with the same columns."""
+        del self.design
+        self.design = gather()
 
     def wants_grams(self, problem: Problem, sides: int, steps: float) -> bool:
         """Say whether Gram matrices are cheaper for so many steps with so many right-hand sides."""

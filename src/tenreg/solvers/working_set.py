@@ -18,6 +18,8 @@ from tenreg.solvers.smooth import GramSmooth, PassSmooth, RowSmooth, Smooth, Ter
 # Below this many entries, choosing columns costs more than it saves.
 SMALL_DESIGN = 60_000
 SPARE = 1.3
+# Appending holds the old columns and a new buffer, which has room to spare.
+COPIES_WHILE_APPENDING = 2.4
 
 
 class WorkingSet:
@@ -167,6 +169,11 @@ class BlockSet(WorkingSet):
 
     def _gather(self, index: np.ndarray) -> None:
         design = self.problem.design
+        appending = COPIES_WHILE_APPENDING * design.copy_bytes(len(self.index), self.single)
+        if self.gathered is not None and appending > self.problem.memory / 2:
+            self.pieces = []
+            self.gathered.replace(lambda: design.columns(self.index, self.single))
+            return
         # Predicting from a copy pays while it is a small part of the design. Stored designs
         # keep such copies themselves.
         small = 4 * len(self.index) <= design.shape[1] and not design.is_stored
@@ -218,6 +225,9 @@ class BlockSet(WorkingSet):
         new = np.setdiff1d(new[scores[new] > 0.7], self.blocks)
         # Far from the solution most blocks look promising, so at most double the set.
         room = max(len(self.blocks), -(-192 // size), count // 24)
+        # Outgrowing memory costs a pass per step, so the last of it goes only to blocks that ask.
+        if self._is_crowded(len(self.blocks) + min(len(new), room)):
+            new = new[scores[new] > 1]
         self.is_short = bool(np.count_nonzero(scores[new] > 1) > room)
         new = new[np.argsort(-scores[new])[:room]]
         if used is not None:
@@ -226,15 +236,16 @@ class BlockSet(WorkingSet):
         if not len(new) and not len(self.blocks):
             new = np.zeros(1, dtype=int)
         total = len(self.blocks) + len(new)
-        crowded = (
-            2 * self.problem.design.copy_bytes(total * size, self.single) > self.problem.memory
-        )
         in_order = self.axes == tuple(range(len(self.axes)))
-        if crowded or (total > 0.7 * count and in_order):
+        if self._is_crowded(total) or (total > 0.7 * count and in_order):
             return WorkingSet(self.problem, self.whole_penalty, self.single)
         if len(new):
             self._append(np.sort(new))
         return self
+
+    def _is_crowded(self, blocks: int) -> bool:
+        copy = self.problem.design.copy_bytes(blocks * self.members.shape[1], self.single)
+        return copy > self.problem.memory / 2
 
     def newcomers(self, ratios: np.ndarray) -> int:
         entering = ratios.max(axis=0) > 1
