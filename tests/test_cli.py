@@ -174,16 +174,20 @@ def test_images_give_a_coefficient_image_in_the_same_space(run, refusal):
     assert "another space" in refusal("predict m moved.nii --out p.npy")
 
 
-def test_a_large_store_is_streamed_by_a_cluster(run, monkeypatch):
+def test_a_large_store_is_streamed_and_a_search_spread_by_a_cluster(run, monkeypatch):
     distributed = pytest.importorskip("distributed")
     pytest.importorskip("zarr").create_array("x.zarr", data=X, chunks=(10, 3, 4))
     monkeypatch.setattr("tenreg.cli._samples._SMALL", 0)
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+        search = "fit x.npy y.npy --out m --penalty l1 --penalty ridge --alphas 3 --no-debias"
+        remote = run(f"{search} --scheduler {cluster.scheduler_address}")
+        done = cluster.workers[0].state.executed_count
         run(f"fit x.zarr y.npy {FIT} --scheduler {cluster.scheduler_address}")
-        assert cluster.workers[0].state.executed_count > 0
+        assert cluster.workers[0].state.executed_count > done
     run("predict m x.zarr --out p.npy")
     np.testing.assert_allclose(np.load("p.npy"), expected().predict(X), atol=1e-5)
+    assert remote["cv_error"] == pytest.approx(run(search)["cv_error"], rel=1e-3)
 
 
 def test_long_tables(run, refusal):
@@ -236,6 +240,7 @@ def test_exogenous_columns_run_past_the_series(run, refusal):
         ("fit x.npy y.npy --out m --penalty lasso", "there is no penalty 'lasso'"),
         ("fit x.npy y.npy --out m --alpha 1 --penalty group(per=5)", "Axis 5 is out of range"),
         ("fit x.npy y.npy --out m --alphas 1000000000000", "GB of memory"),
+        ("fit x.npy y.npy --out m --cv 31", "30 samples are too few for --cv 31"),
         ("predict x.npy x.npy --out m", "cannot be read as a tenreg model"),
         ("forecast x.npy --steps 0 --out f.csv", "--steps"),
     ],

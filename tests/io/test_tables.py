@@ -69,10 +69,11 @@ def test_an_ambiguous_table_asks_and_takes_the_answer(saved, read, text, message
     assert np.ravel(data.frame if read is io.read_series else data.values)[0] == first
 
 
-def test_a_row_of_bracketed_units_is_left_out_and_noted(saved):
-    data = io.read_array(saved("id,mass,height\n-,(kg),[m]\np,70,1.8\nq,60,1.7\n"))
+@pytest.mark.parametrize("units", ["-,(kg),[m]", ",kg,m", ",-,-"])
+def test_a_row_of_units_is_left_out_and_noted(saved, units):
+    data = io.read_array(saved(f"id,mass,height\n{units}\np,70,1.8\nq,60,1.7\n"))
     assert data.values.tolist() == [[70, 1.8], [60, 1.7]]
-    assert data.coords["column"].tolist() == ["mass", "height"] and "(kg)" in data.notes[0]
+    assert data.coords["column"].tolist() == ["mass", "height"] and "line 2" in data.notes[0]
 
 
 def test_long_table_values(saved):

@@ -159,6 +159,8 @@ def fit(
     notes = noted(x_file, covariates.notes) + noted(y_file, responses.notes)
     if coefficients:
         io.check_format(coefficients, images=covariates.affine is not None)
+    if model.alpha == "cv" and (folds := model.cv or 5) > len(covariates.values):
+        raise ValueError(f"{len(covariates.values)} samples are too few for --cv {folds}")
     shape = covariates.values.shape[1:] + responses.values.shape[1:]
     io.check_memory(shape, 8 * _COPIES, work=f"fitting coefficients of shape {shape}")
     io.check_memory([model.alphas or 1, model.cv or 5], 800, work=f"--alphas {model.alphas}")

@@ -143,7 +143,13 @@ def _fitted(series: Any, exog: Any, settings: dict[str, Any]) -> Any:
     from tenreg.models.var.recipes import PRESETS
 
     if settings.get("penalty", "auto") not in ("auto", *PRESETS):
-        settings = settings | {"penalty": parse_penalty(settings["penalty"])}
+        try:
+            penalty = parse_penalty(settings["penalty"])
+        except ValueError as error:
+            raise ValueError(f"{error}; or give a preset: {', '.join(PRESETS)}") from error
+        if penalty is None:
+            raise ValueError("--penalty ridge does not apply to forecasts")
+        settings = settings | {"penalty": penalty}
     tell(f"Fitting SparseVAR to {len(series)} periods of {series.shape[1]} series.")
     with flags_in_errors(["lags", "alpha", "penalty"]):
         return SparseVAR(**settings).fit(series, exog)

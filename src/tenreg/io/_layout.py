@@ -120,6 +120,12 @@ def _is_units(row: Row, kinds: list[Kind]) -> bool:
     return bool(cells) and all(cell[0] + cell[-1] in ("()", "[]") for cell in cells)
 
 
+def _is_unlabelled_wording(row: Row, kinds: list[Kind]) -> bool:
+    """Tell whether a row has neither the labels nor the numbers that all data rows have."""
+    labels = [c for c, kind in zip(row.cells, kinds, strict=False) if kind in ("text", "date")]
+    return bool(labels) and not any(labels) and "number" not in map(kind_of, row.cells)
+
+
 def _labels_recur(first: Row, below: list[Row], kinds: list[Kind]) -> bool:
     """Tell whether a label of the first row comes back in its column, as data does."""
     labels = [(j, cell) for j, cell in enumerate(first.cells[: len(kinds)]) if kinds[j] == "text"]
@@ -165,7 +171,7 @@ def _without_margins(body: list[Row], kinds: list[Kind], names: Row | None) -> l
         # With one column of values, a word in it may as well be a mistyped value.
         is_plain = len(_in_value_columns(row, kinds)) > 1 or _is_units(row, kinds)
         is_units = _is_wording(row, kinds) and is_plain
-        return is_units or (names is None and is_remark(row))
+        return is_units or _is_unlabelled_wording(row, kinds) or (names is None and is_remark(row))
 
     def is_summary(row: Row) -> bool:
         j, label = next((j, cell) for j, cell in enumerate(row.cells) if cell)
