@@ -52,20 +52,22 @@ def _summarize(
     block: np.ndarray, argument: tuple[np.ndarray, list[RowGroup], np.ndarray]
 ) -> _Summary:
     beside, groups, kept = argument
+    # Fresh memory costs more than filling it does, so the groups share one buffer.
+    tallest = max((len(group.rows) for group in groups), default=0)
+    buffer = np.empty((tallest, block.shape[1] + beside.shape[1]))
     moments = {
-        int(only.argmax()): _joint_moments(block, beside, rows, weights)
+        int(only.argmax()): _joint_moments(block, beside, rows, weights, buffer[: len(rows)])
         for rows, weights, only in groups
     }
     return _Summary(moments, [np.hstack([block[kept], beside[kept]])])
 
 
 def _joint_moments(
-    block: np.ndarray, beside: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    block: np.ndarray, beside: np.ndarray, rows: np.ndarray, weights: np.ndarray, moved: np.ndarray
 ) -> Moments:
     # Measured from the heaviest row, the mean is small enough to take out after the product.
     width, heaviest = block.shape[1], rows[weights.argmax()]
     origin = np.concatenate([block[heaviest], beside[heaviest]])
-    moved = np.empty((len(rows), len(origin)))
     for span in row_spans((len(rows), width), CACHED_ENTRIES):
         np.subtract(block[rows[span]], origin[:width], out=moved[span, :width])
     moved[:, width:] = beside[rows] - origin[width:]
@@ -75,8 +77,9 @@ def _joint_moments(
         moved *= np.sqrt(weights)[:, None]
         common = 1.0
     squares = moved.T @ moved
-    squares *= common
-    squares -= np.outer(weight * mean, mean)
+    for span in row_spans(squares.shape, CACHED_ENTRIES):
+        squares[span] *= common
+        squares[span] -= weight * mean[span, None] * mean
     return Moments(weight, origin + mean, squares)
 
 
