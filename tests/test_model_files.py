@@ -2,6 +2,7 @@
 
 import zipfile
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, RepeatedKFold
 
 import tenreg as tr
+from tenreg.io import load_with_metadata
 from tenreg.io._model_classes import ESTIMATORS, RECORDS, class_of
 
 RNG = np.random.default_rng(0)
@@ -199,3 +201,11 @@ def test_every_tag_names_a_class():
         assert all(isinstance(class_of(tag, classes), type) for tag in classes)
     exported = {name for name in tr.__all__ if hasattr(getattr(tr, name), "fit")}
     assert exported == {home.split(":")[1] for home in ESTIMATORS.values()}
+
+
+@pytest.mark.parametrize("tag", ESTIMATORS)
+def test_version_1_files_still_predict_what_they_did(tag):
+    model, stored = load_with_metadata(Path(__file__).parent / "fixtures" / "v1" / f"{tag}.tenreg")
+    assert type(model) is class_of(tag, ESTIMATORS)
+    found = getattr(model, stored["call"])(*stored["arguments"])
+    np.testing.assert_allclose(found, stored["expected"], rtol=1e-10)
