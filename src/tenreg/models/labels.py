@@ -9,7 +9,8 @@ import numpy as np
 
 def is_xarray(data: Any) -> bool:
     """Say whether `data` is a DataArray, without importing xarray."""
-    return "xarray" in sys.modules and isinstance(data, sys.modules["xarray"].DataArray)
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(data, xarray.DataArray)
 
 
 def is_pandas(data: Any) -> bool:

@@ -37,9 +37,11 @@ def describe(model: Any) -> str:
     return "\n".join(lines)
 
 
-def penalty_name(penalty: Any) -> str:
+def penalty_name(penalty: Any, ridge: Any = 1.0) -> str:
     """Return how summaries and plots call a penalty."""
-    return "plain ridge" if penalty is None else repr(penalty)
+    if penalty is None:
+        return "plain ridge" if np.any(ridge) else "none"
+    return repr(penalty)
 
 
 def _settings(model: Any) -> str:
@@ -55,7 +57,7 @@ def _settings(model: Any) -> str:
         notes.append(f"smoothed along {', '.join(map(str, params['smooth']))}")
     if model.debias_:
         notes.append("debiased" if model.debias_ == 1 else f"{model.debias_:.0%} debiased")
-    return f"Penalty: {', '.join([penalty_name(model.penalty_), *notes])}."
+    return f"Penalty: {', '.join([penalty_name(model.penalty_, params['ridge']), *notes])}."
 
 
 def _found(structure: Structure, coef: np.ndarray, labels: Labels) -> list[str]:
@@ -127,16 +129,15 @@ def _comparison(model: Any) -> list[str]:
         at for place, (penalty, at) in enumerate(rivals.items()) if place < 3 or penalty is None
     ]
     if shown:
-        lines.append(f"Chosen over {len(rivals)} other penalties. Their error beside the winner's:")
+        lines.append(f"Other penalties tried: {len(rivals)}. Their error beside the winner's:")
     for at in shown:
         apart, noise = (
             value / (errors[best] or 1.0)
             for value in (errors[at] - errors[best], results["standard_error"][at])
         )
+        name = penalty_name(penalties[at], results["ridge"][at])
         tie = ", a near tie" if abs(apart) <= noise else ""
-        lines.append(
-            f"  {penalty_name(penalties[at])}: {apart:+.1%} (standard error {noise:.1%}{tie})"
-        )
+        lines.append(f"  {name}: {apart:+.1%} (standard error {noise:.1%}{tie})")
     return lines
 
 

@@ -36,7 +36,7 @@ def candidate_families(covariates: Axes, responses: Axes, names: Names) -> list[
     def proper(groups: list[Axes]) -> list[Axes]:
         return [group for group in dict.fromkeys(groups) if group and rest(group)]
 
-    singles = [(axis,) for axis in axes]
+    singles: list[Axes] = [(axis,) for axis in axes]
     pairs = list(combinations(axes if len(axes) <= FULLY_SEARCHED_ORDER else inputs[:3], 2))
     slices = proper(singles)
     fibers = [group for group in proper([*map(rest, singles), inputs]) if group not in slices]

@@ -204,6 +204,10 @@ def _is_past_the_best(result: Scan, latest: Score, required: int) -> bool:
         latest.standard_error(convex.score), 0.01 * latest.mean
     ):
         return True
+    refitted = min(result.best.values(), key=lambda point: point.score.mean).score
+    # Once the convex fit has turned, a refit that clearly beats it will not be overtaken.
+    if rise > 0 and refitted.mean + 2 * refitted.standard_error(convex.score) < convex.score.mean:
+        return True
     # The error a decade earlier tells whether the path has levelled off.
     earlier = np.flatnonzero(alphas >= 10 * alphas[-1])
     if not len(earlier) or (result.choice.penalty is None and len(earlier) < 12):
