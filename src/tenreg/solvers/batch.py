@@ -56,7 +56,10 @@ class BatchSolver:
 
     def __init__(self, problem: Problem, penalty: Penalty | None, settings: Settings) -> None:
         self.problem, self.penalty, self.settings = problem, penalty, settings
-        single = suits_float32(problem, settings.tol) and not (penalty and penalty.atomic)
+        single = suits_float32(problem, settings.tol)
+        if penalty is not None and penalty.atomic:
+            # Its line search needs the digits of float64, except for the rough fits of folds.
+            single = single and settings.tol >= 1e-2 and problem.n_folds > 1
         self.working = working_set(problem, penalty, single)
         self.layout = Layout.natural(problem.covariates, problem.responses)
         self.free = None if penalty is None else penalty.unpenalized(problem.shape)

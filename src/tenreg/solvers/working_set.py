@@ -176,7 +176,7 @@ class BlockSet(WorkingSet):
             return
         # Predicting from a copy pays while it is a small part of the design. Stored designs
         # keep such copies themselves.
-        small = 4 * len(self.index) <= design.shape[1] and not design.is_stored
+        small = 8 * len(self.index) <= design.shape[1] and not design.is_stored
         fits = design.copy_bytes(len(self.index), single=False) <= self.problem.memory / 4
         if self.single and small and fits:
             self.pieces.append(design.columns(index, single=False))
