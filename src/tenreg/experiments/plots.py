@@ -54,7 +54,8 @@ def _draw_curve(
         points = [
             (value, np.mean(errors), np.std(errors, ddof=min(1, len(errors) - 1)))
             for value, trial in zip(figure.grids[parameter], trials, strict=True)
-            if (errors := store.values(trial, "squared_error"))
+            if (figure.with_defaults or trials is oracle)
+            and (errors := store.values(trial, "squared_error"))
         ]
         if points:
             grid, means, spreads = np.array(points, dtype=float).T
