@@ -25,7 +25,7 @@ def reproduce(
     out
         The folder to write to; "reproduction" by default.
     quick
-        Use small problems and few runs.
+        Use few runs.
     runs
         Random draws for each setting.
     jobs

@@ -100,8 +100,8 @@ class Design(ABC):
         """
         raise NotImplementedError
 
-    def joined(self, other: "Design") -> "Design":
-        """Append the columns of `other`. Both come from `columns` of one design."""
+    def joined(self, other: "Design", most: int) -> "Design":
+        """Append `other`. Both come from `columns` of one design, which has `most` columns."""
         raise NotImplementedError
 
     def summed(
@@ -218,7 +218,7 @@ class DenseDesign(Design):
             for at in range(len(some)):
                 yield actives[first + at], each[actives[first + at], at].T
 
-    def joined(self, other: Design) -> Design:
+    def joined(self, other: Design, most: int) -> Design:
         assert isinstance(other, DenseDesign)
         if not isinstance(self.matrix, np.ndarray):
             return DenseDesign(namespace(self.matrix).concat([self.matrix, other.matrix], axis=1))
@@ -226,7 +226,9 @@ class DenseDesign(Design):
         total = width + other.shape[1]
         if total > store.shape[1]:
             # Room to spare saves copying everything at each of the next few calls.
-            store = np.empty((rows, (int(1.4 * total) // 16 | 1) * 16 + 32), store.dtype)
+            room = most if 2.5 * total > most else int(1.4 * total)
+            # An odd number of cache lines keeps the rows from competing for the same cache sets.
+            store = np.empty((rows, ((room + 15) // 16 | 1) * 16), store.dtype)
             store[:, :width] = self.matrix
         store[:, width:total] = other.matrix
         joined = DenseDesign(store[:, :total])

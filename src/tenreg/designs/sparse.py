@@ -55,7 +55,7 @@ class SparseDesign(Design):
     def columns(self, index: np.ndarray | None, single: bool) -> Design:
         return self if index is None else SparseDesign(self.matrix[:, index])
 
-    def joined(self, other: Design) -> Design:
+    def joined(self, other: Design, most: int) -> Design:
         assert isinstance(other, SparseDesign)
         return SparseDesign(sparse.hstack([self.matrix, other.matrix], format="csc"))
 

@@ -23,7 +23,7 @@ from tenreg.solvers.splitting import Spectrum, Splitting
 from tenreg.solvers.whitening import WhitenedTerm, Whitening
 from tenreg.solvers.working_set import SMALL_DESIGN, BlockSet, WorkingSet, working_set
 
-STEPS_PER_BATCH = 30
+STEPS_PER_BATCH = 15
 
 
 @dataclass
@@ -99,7 +99,8 @@ class BatchSolver:
         batches_left: int,
     ) -> Checked:
         """Solve problems given by their alpha and fold, in place. `folds` is sorted."""
-        self.steps_left = float(STEPS_PER_BATCH * batches_left)
+        slow = self.penalty is None or self.penalty.low_rank() is not None
+        self.steps_left = float(STEPS_PER_BATCH * (1 + slow) * batches_left)
         if self.penalty is not None and self.penalty.atomic:
             return self._solve_atoms(alphas, folds, iterates, tol)
         todo, goal, result = np.arange(len(alphas)), np.full(len(alphas), 0.95 * tol), None

@@ -18,9 +18,9 @@ class Columns:
         self.design, self.grams = design, None
         self._spreads, self._along = np.zeros(0), None
 
-    def extend(self, more: Design) -> None:
-        """Append columns."""
-        self.design = self.design.joined(more)
+    def extend(self, more: Design, most: int) -> None:
+        """Append columns; there will never be more than `most`."""
+        self.design = self.design.joined(more, most)
 
     def replace(self, gather: Callable[[], Design]) -> None:
         """Free the copy, and only then gather one that begins with the same columns."""

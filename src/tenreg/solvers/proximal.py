@@ -12,7 +12,6 @@ from tenreg.solvers.regularizer import Regularizer
 from tenreg.solvers.rescale import block_factors, rescaling_cost
 from tenreg.solvers.smooth import Smooth
 
-STEP_GROWTH = 1.05
 # Momentum tolerates steps somewhat longer than the inverse curvature; longer ones are retaken.
 OVERSHOOT = 2.0
 # How many times its own cost to wait before the first rescaling, and after one that helped.
@@ -35,7 +34,7 @@ class Proximal(Method):
         self.unscaled, self.patience, self.eagerness = 0, PATIENCE, EAGERNESS
 
     def step(self) -> None:
-        momentum = per_problem(self.age / (self.age + 3), self.coef)
+        momentum = per_problem(self.age / (self.age + self.regularizer.drag), self.coef)
         self.last *= momentum
         self.last_image *= momentum
         ahead = self.coef + self.last
@@ -61,7 +60,7 @@ class Proximal(Method):
                 too_long, np.minimum(met, 30 * self.curvature), self.curvature
             )
         self.curvature = np.where(
-            met > 0, np.maximum(self.curvature / STEP_GROWTH, met), self.curvature
+            met > 0, np.maximum(self.curvature / self.regularizer.step_growth, met), self.curvature
         )
         self.age = np.where(inner(weighted, move) < 0, 0, self.age + 1)
         self.coef, self.last, self.last_image = moved, move, move_image

@@ -37,6 +37,9 @@ class Regularizer(ABC):
     """
 
     metric: Array = None
+    #: Momentum is ``age / (age + drag)``. The textbook's 3 is slow to gain speed from a warm start.
+    drag = 0.7
+    step_growth = 1.1
     #: If the term is a sum of norms of runs of so many columns, which `block_costs` gives.
     block_size = 0
 

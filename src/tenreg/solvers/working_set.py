@@ -186,7 +186,7 @@ class BlockSet(WorkingSet):
         if self.gathered is None:
             self.gathered = Columns(more)
         else:
-            self.gathered.extend(more)
+            self.gathered.extend(more, design.shape[1])
 
     def predict(self, coef: np.ndarray, smooth: RowSmooth) -> Array:
         pieces = self.pieces if self.single else [self.design]
