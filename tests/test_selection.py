@@ -32,8 +32,9 @@ def test_debias_is_least_squares_on_the_support(name):
     np.testing.assert_allclose(half.coef_, (full.coef_ + full.convex_coef_) / 2)
 
 
-def test_debias_with_a_rank_is_reduced_rank_regression():
-    X, y = regression(100, 1, shape=(8, 6))
+@pytest.mark.parametrize("seed", range(40))
+def test_debias_with_a_rank_is_reduced_rank_regression(seed):
+    X, y = regression(100, 1, shape=(8, 6), seed=seed)
     X, y = X - X.mean(axis=0), y - y.mean(axis=0)
     full = np.linalg.lstsq(X, y)[0]
     directions = np.linalg.svd(X @ full)[2][:2]

@@ -9,9 +9,10 @@ from statsmodels.tsa.api import VAR, AutoReg
 
 import tenreg as tr
 from tenreg.datasets import load_us_macro, make_var, make_var_coef
-from tenreg.models.var.dynamics import damped, spectral_radius
+from tenreg.models.var.dynamics import damped
 from tenreg.models.var.recipes import Recipe
 from tenreg.models.var.regression import LaggedRegression, Layout
+from tenreg.numerics.companion import spectral_radius
 from tenreg.solvers.path import solve
 from tenreg.solvers.problem import Settings
 

@@ -8,7 +8,8 @@ from sklearn.utils import Bunch
 
 from tenreg.datasets._coefficients import check_count, make_sparse_coef, make_tucker_coef
 from tenreg.datasets._random import RandomState, coefficient_stream, sample_stream
-from tenreg.theory.autoregression import check_stable, spectral_radius
+from tenreg.numerics.companion import spectral_radius
+from tenreg.theory.autoregression import check_stable
 
 _DEFAULT_RADIUS = 0.9
 

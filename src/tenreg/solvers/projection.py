@@ -18,9 +18,10 @@ class Projection(Regularizer):
     There is no certificate; the gap is the share of the loss that one more step would remove.
     """
 
-    # Tensors of fixed rank are no convex set, and bolder steps can circle on it for ever.
+    # Tensors of fixed rank are no convex set, and bolder steps can jump between its valleys.
     drag = 3.0
     step_growth = 1.05
+    overshoot = 1.0
 
     def __init__(
         self,

@@ -12,8 +12,6 @@ from tenreg.solvers.regularizer import Regularizer
 from tenreg.solvers.rescale import block_factors, rescaling_cost
 from tenreg.solvers.smooth import Smooth
 
-# Momentum tolerates steps somewhat longer than the inverse curvature; longer ones are retaken.
-OVERSHOOT = 2.0
 # How many times its own cost to wait before the first rescaling, and after one that helped.
 PATIENCE, EAGERNESS = 2.5, 0.7
 
@@ -53,11 +51,11 @@ class Proximal(Method):
             size = inner(weighted, correction)
             met = self.smooth.curvature(correction, move_image - self.last_image)
             met /= np.where(size > 0, size, np.inf)
-            too_long = met > OVERSHOOT * self.curvature
+            too_long = met > self.regularizer.overshoot * self.curvature
             if not too_long.any():
                 break
             self.curvature = np.where(
-                too_long, np.minimum(met, 30 * self.curvature), self.curvature
+                too_long, np.minimum(1.2 * met, 30 * self.curvature), self.curvature
             )
         self.curvature = np.where(
             met > 0, np.maximum(self.curvature / self.regularizer.step_growth, met), self.curvature

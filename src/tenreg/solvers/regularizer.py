@@ -40,6 +40,8 @@ class Regularizer(ABC):
     #: Momentum is ``age / (age + drag)``. The textbook's 3 is slow to gain speed from a warm start.
     drag = 0.7
     step_growth = 1.1
+    #: Momentum tolerates steps this much longer than the inverse curvature; longer are retaken.
+    overshoot = 2.0
     #: If the term is a sum of norms of runs of so many columns, which `block_costs` gives.
     block_size = 0
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from tenreg.numerics.companion import companion_eigenvalues, spectral_radius
 from tenreg.theory.arguments import checked_tensor
 
 _ANGLES_PER_LAG = 32
@@ -33,7 +34,7 @@ def spectral_bounds(coef: Any) -> SpectralBounds:
         return np.linalg.svdvals(polynomial) ** 2
 
     # A root near the unit circle makes a dip at its own angle, too narrow for an even grid.
-    roots = np.abs(np.angle(_companion_eigenvalues(coef)))
+    roots = np.abs(np.angle(companion_eigenvalues(coef)))
     even = np.linspace(0, np.pi, _ANGLES_PER_LAG * len(coef) + 1)
     angles = np.unique(np.concatenate([even, roots]).round(12))
     on_grid = np.array([squares(angle) for angle in angles])
@@ -53,18 +54,6 @@ def _refined_minimum(
         around = angles[max(dip - 1, 0)], angles[min(dip + 1, len(angles) - 1)]
         lowest = min(lowest, minimize_scalar(function, bounds=around, options={"xatol": 1e-10}).fun)
     return float(lowest)
-
-
-def _companion_eigenvalues(coef: np.ndarray) -> np.ndarray:
-    lags, n_series, _ = coef.shape
-    companion = np.eye(lags * n_series, k=n_series)
-    companion[:, :n_series] = coef.reshape(-1, n_series)
-    return np.linalg.eigvals(companion)
-
-
-def spectral_radius(coef: np.ndarray) -> float:
-    """Return the spectral radius of the companion matrix of ``coef[lag, source, target]``."""
-    return float(np.abs(_companion_eigenvalues(coef)).max())
 
 
 def check_stable(coef: Any) -> np.ndarray:

@@ -3,10 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
-
-# Up to this size, finding all eigenvalues costs less than iterating for the largest.
-DENSE_EIGENVALUES = 250
 
 
 def lagged(values: np.ndarray, rows: np.ndarray, lags: range) -> np.ndarray:
@@ -88,30 +84,6 @@ def _triangular_root(covariance: np.ndarray) -> np.ndarray:
         if left[0] > 1e-10 * covariance[at, at]:
             root[at:, at] = left / np.sqrt(left[0])
     return root
-
-
-def spectral_radius(coef: np.ndarray) -> float:
-    """Return the largest modulus among the companion matrix's eigenvalues."""
-    used = np.flatnonzero(coef.any(axis=(1, 2)))
-    if not len(used):
-        return 0.0
-    count = coef.shape[1]
-    top = coef[: used[-1] + 1].reshape(-1, count).T
-    size = top.shape[1]
-    if size > DENSE_EIGENVALUES:
-        companion = LinearOperator(
-            (size, size), lambda state: np.concatenate([top @ state, state[:-count]]), dtype=float
-        )
-        start = np.random.default_rng(0).standard_normal(size)
-        try:
-            # Asked for one eigenvalue only, Arnoldi's method can settle on a runner-up.
-            largest = eigs(
-                companion, 8, v0=start, ncv=60, maxiter=60, tol=1e-10, return_eigenvectors=False
-            )
-            return float(np.abs(largest).max())
-        except ArpackError:
-            pass
-    return float(np.abs(np.linalg.eigvals(np.vstack([top, np.eye(size - count, size)]))).max())
 
 
 def damped(coef: np.ndarray, factor: float) -> np.ndarray:

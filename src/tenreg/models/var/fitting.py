@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenreg.models.var.dynamics import Process, damped, spectral_radius
+from tenreg.models.var.dynamics import Process, damped
 from tenreg.models.var.regression import LaggedRegression, Layout
 from tenreg.models.var.tuning import Member
 from tenreg.numerics.arrays import divide
+from tenreg.numerics.companion import spectral_radius
 from tenreg.penalties.base import Penalty
 from tenreg.solvers.path import is_certified, solve
 from tenreg.solvers.problem import Problem, Settings, Solution
