@@ -28,6 +28,9 @@ def minimize(
         slope = np.vecdot(gradient, direction)
         if np.all((-slope <= accuracy) | (length < 1e-12)):
             return point, step
+        # A step longer than the point itself says nothing useful, and its value may overflow.
+        reach = np.linalg.norm(point, axis=1) / (np.linalg.norm(direction, axis=1) + 1e-150)
+        length = np.minimum(length, reach)
         move = length[:, None] * direction
         new_value, new_gradient = objective(point + move)
         # Once values differ by rounding alone, the slope tells whether the step helped.
