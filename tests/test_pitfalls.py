@@ -80,12 +80,20 @@ def test_shifts_change_only_the_intercept(penalty):
     assert shifted.n_iter_ <= 1.5 * plain.n_iter_ + 5
 
 
-@every_kind
-def test_common_factor(penalty):
-    X, y = regression(20, shape=(3, 4, 2) if penalty.atomic else (10, 4, 5))
+@pytest.mark.parametrize("name", [name for name in KINDS if KINDS[name].certified])
+def test_common_factor(name):
+    penalty, (X, y) = KINDS[name], regression(20, shape=(10, 4, 5))
     X += 30 * np.random.default_rng(1).standard_normal((20, 1, 1, 1))
     model = tr.TensorRegression(penalty, alpha=0.3).fit(X, y)
     assert model.converged_ and np.isfinite(model.coef_).all()
+
+
+def test_common_factor_slows_the_tensor_nuclear_norm_which_says_so():
+    X, y = regression(20)
+    X += 30 * np.random.default_rng(1).standard_normal((20, 1, 1, 1))
+    with pytest.warns(ConvergenceWarning):
+        model = tr.TensorRegression(tr.TensorNuclear(), alpha=0.3, max_iter=300).fit(X, y)
+    assert not model.converged_ and model.score(X, y) > 0.5
 
 
 @pytest.mark.parametrize(

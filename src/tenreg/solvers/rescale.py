@@ -40,7 +40,8 @@ def _newton_step(hessian: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Lower ``d' H d / 2 - slopes' d`` over ``d >= -1``; blocks that would flip are set to zero."""
     unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), np.finfo(hessian.dtype).tiny))
     hessian, slopes = hessian * unit * unit[:, None], (slopes * unit).astype(hessian.dtype)
-    hessian.flat[:: len(unit) + 1] += 100 * np.finfo(hessian.dtype).eps
+    # With more blocks than samples the Hessian is singular, and rounding must not set the step.
+    hessian.flat[:: len(unit) + 1] += max(100 * np.finfo(hessian.dtype).eps, 1e-8)
     try:
         # SciPy's factorization would start a second pool of BLAS threads to fight NumPy's.
         factor = np.linalg.cholesky(hessian).T, False
