@@ -80,6 +80,8 @@ def regularization_path(
 ) -> Path:
     """Fit at many alphas, which is much faster than one at a time.
 
+    Parameters that are not listed here are those of `TensorRegression`.
+
     Parameters
     ----------
     alphas : int or array, default 50
@@ -89,8 +91,6 @@ def regularization_path(
         Treat y as classes, with the logistic loss.
     **options
         `mask`, `sample_shape`, `max_memory` or `device`.
-
-    The other parameters are those of `TensorRegression`.
     """
     settings = checked_settings(tol, max_iter)
     options |= {

@@ -107,6 +107,8 @@ class TensorRegression(SingleFit, _Regressor):
 class TensorRegressionCV(SearchedFit, _Regressor):
     """`TensorRegression` with its structure and strength chosen by cross-validation.
 
+    Parameters and attributes that are not listed here are those of `TensorRegression`.
+
     Parameters
     ----------
     penalty, ridge, debias, standardize : value, list or "auto", default "auto"
@@ -123,8 +125,6 @@ class TensorRegressionCV(SearchedFit, _Regressor):
     n_jobs : int, optional
         Threads that share the work.
 
-    The other parameters are those of `TensorRegression`.
-
     Attributes
     ----------
     penalty_ : Penalty or None
@@ -139,6 +139,4 @@ class TensorRegressionCV(SearchedFit, _Regressor):
         difference from the winner, which is row `best_index_`.
     empty_error_ : float
         The held-out error of the model with no coefficients.
-
-    The other attributes are those of `TensorRegression`.
     """

@@ -70,6 +70,8 @@ def stability_selection(
 ) -> Stability:
     """Fit on many random halves of the samples, as one batch (Meinshausen and Bühlmann 2010).
 
+    Parameters that are not listed here are those of `TensorRegression`.
+
     Parameters
     ----------
     penalty : Penalty, default L1()
@@ -82,8 +84,6 @@ def stability_selection(
         Treat y as classes, and keep their shares in each half. By default, if y is not numeric.
     **options
         `sample_weight`, `confounders`, `fit_intercept`, `mask`, `scale_per` and the like.
-
-    The other parameters are those of `TensorRegression`.
     """
     settings = checked_settings(tol, max_iter, random_state)
     if n_subsamples < 1:
