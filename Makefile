@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-oldest test-newest lint docs installs benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/tenreg demo
@@ -11,11 +11,20 @@ demo: $(VENV)/.installed
 test: $(VENV)/.dev-installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
+test-oldest test-newest: test-%:
+	PYTHON=$(PYTHON) VENV=.venv-$* .ci/versions $*
+
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs-installed
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
+
+installs:
+	PYTHON=$(PYTHON) .ci/installs
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/speed.py
@@ -27,6 +36,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+$(VENV)/.docs-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
+	touch $@ $(VENV)/.installed
+
 $(VENV)/.dev-installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@ $(VENV)/.installed
+	touch $@ $(VENV)/.installed $(VENV)/.docs-installed
