@@ -9,35 +9,28 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
-
-from tenreg import __version__
 from tenreg.cli._console import as_flags, tell
-from tenreg.cli._demo import demo
-from tenreg.cli._fit import fit
-from tenreg.cli._forecast import forecast
-from tenreg.cli._long import fit_long
-from tenreg.cli._predict import predict
-from tenreg.cli._report import report
-from tenreg.cli._reproduce import reproduce
 
 __all__ = ["main"]
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
-app = App(
-    name="tenreg",
-    help="Convex regularized tensor regression, from your files to a report.",
-    version=__version__,
-    default_parameter=Parameter(negative=(), show_default=False),
-)
-_COMMANDS: list[Any] = [demo, fit, fit_long, predict, forecast, report, reproduce]
-for place, command in enumerate(_COMMANDS):
-    app.command(command, sort_key=place)
-
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. A failure is one line on standard error."""
+    try:
+        return _run(arguments)
+    except KeyboardInterrupt:
+        tell("tenreg: interrupted")
+        return INTERRUPTED
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    # Imported here, so that Ctrl-C during start-up is handled like any other.
+    from cyclopts import CycloptsError
+
+    from tenreg.cli._app import app
+
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -48,9 +41,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.verbose = False
         tell(f"tenreg: error: {error}")
         return MISUSED
-    except KeyboardInterrupt:
-        tell("tenreg: interrupted")
-        return INTERRUPTED
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

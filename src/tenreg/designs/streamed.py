@@ -14,6 +14,7 @@ from tenreg.designs.folds import Folds, groups_within
 from tenreg.designs.moments import block_moments, merged, spreads_of
 from tenreg.designs.threads import ordered_map
 from tenreg.designs.tiles import Grid, Strip, Sweep, chunk_shape, is_in_memory
+from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import Array, Axes, take
 from tenreg.numerics.products import multiply, multiply_normal
 
@@ -83,6 +84,7 @@ class StreamedDesign(Design):
         for_strips = [sweep.for_strip(strip) for strip in sweep.strips]
 
         def result(tile: tuple[int, int]) -> Any:
+            checkpoint()
             row, column = tile
             span, strip = spans[row], sweep.strips[column]
             block = strip.convert(self.source[span, *boxes[strip.box]], span.start)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure as Canvas
 from tenreg.experiments.cells import Trial
 from tenreg.experiments.store import Store
 from tenreg.experiments.targets import Curve, Figure
+from tenreg.io import atomic_write
 
 _ORACLE_COLOURS, _DEFAULTS_COLOUR = ("#0072B2", "#009E73"), "#D55E00"
 
@@ -38,7 +39,8 @@ def draw(figure: Figure, store: Store, file: Path) -> None:
         list(entries.values()), list(entries), loc="outside upper center", ncols=4, frameon=False
     )
     file.parent.mkdir(exist_ok=True)
-    canvas.savefig(file, dpi=90)
+    with atomic_write(file) as draft:
+        canvas.savefig(draft, dpi=90)
 
 
 def _draw_curve(

@@ -7,6 +7,7 @@ from tenreg.experiments.report import costs, section
 from tenreg.experiments.schedule import Selection, run_missing
 from tenreg.experiments.store import Store
 from tenreg.experiments.targets import TARGETS
+from tenreg.io import atomic_write
 
 _PREFACE = """# The paper's simulation study
 
@@ -55,7 +56,8 @@ def reproduce(
     for name in selection.reported:
         parts += [f"## {TARGETS[name].title}", section(name, store, out)]
     report = "\n\n".join([*parts, "## Cost", costs(selection.reported, store)]) + "\n"
-    (out / "report.md").write_text(report, encoding="utf-8")
+    with atomic_write(out / "report.md") as draft:
+        draft.write_text(report, encoding="utf-8")
     return report
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tenreg.interruption import checkpoint
+
 Objective = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 MEMORY = 25
@@ -24,6 +26,7 @@ def minimize(
     history: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
     length, stretch = np.ones(len(point)), np.ones(len(point))
     for step in range(1, steps + 1):
+        checkpoint()
         direction = _direction(gradient, history, scale * stretch[:, None])
         slope = np.vecdot(gradient, direction)
         if np.all((-slope <= accuracy) | (length < 1e-12)):

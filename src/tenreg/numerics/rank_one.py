@@ -6,6 +6,7 @@ axis, side by side. Rows of zeros are unused.
 
 import numpy as np
 
+from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import Axes
 
 
@@ -72,6 +73,7 @@ def climb(
     units = normalized(starts, shape)[1]
     factors, values = factors_of(units, shape), np.zeros(units.shape[:2])
     for _ in range(steps):
+        checkpoint()
         before = values
         for axis, factor in enumerate(factors):
             image = contract(unfolded, factors, axis)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import (
     Array,
     Axes,
@@ -109,6 +110,7 @@ class Overlapping(Penalty):
         T, multipliers = unit, [0 * G for _ in terms]
         best = split_bound(terms, unit, multipliers)
         for count in range(steps):
+            checkpoint()
             copies = [term.shrink(T + m, step) for term, m in zip(terms, multipliers, strict=True)]
             multipliers = [m + T - copy for m, copy in zip(multipliers, copies, strict=True)]
             if count % 5 == 4:

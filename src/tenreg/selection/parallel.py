@@ -1,7 +1,9 @@
 """Running independent fits on threads, or on the workers of an active Dask client."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from tenreg.designs.base import Design
 from tenreg.designs.cluster import active_client
+from tenreg.interruption import stop_on
+
+# An endless wait would not hear Ctrl-C on Windows.
+POLL_SECONDS = 0.1
 
 
 def cluster_threads(design: Design) -> int:
@@ -31,14 +37,30 @@ def spread(
     n_jobs: int | None = None,
 ) -> Iterator[Any]:
     """Yield ``function(shared, *task)`` for each task, in order. `shared` holds the `design`."""
-    calls = (delayed(function)(shared, *task) for task in tasks)
     if len(tasks) > 1 and n_jobs != 1 and cluster_threads(design):
         # Every worker gets the data once, so none is lost with a worker.
         with parallel_config(backend="dask", scatter=[shared]):
             parallel = Parallel(-1, batch_size=1, return_as="generator")
-        yield from parallel(calls)
-        return
-    jobs = min(effective_n_jobs(n_jobs), len(tasks))
-    with threadpool_limits(max(1, cpu_count() // jobs)) if jobs > 1 else nullcontext():
-        local = {"require": "sharedmem"} if design.is_stored else {}
-        yield from Parallel(jobs, prefer="threads", return_as="generator", **local)(calls)
+        yield from parallel(delayed(function)(shared, *task) for task in tasks)
+    elif (jobs := min(effective_n_jobs(n_jobs), len(tasks))) > 1:
+        yield from _on_threads(partial(function, shared), tasks, jobs)
+    else:
+        yield from (function(shared, *task) for task in tasks)
+
+
+def _on_threads(
+    function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]], jobs: int
+) -> Iterator[Any]:
+    """Yield each task's result in order. However that ends, no thread works on afterwards."""
+    stop = Event()
+    pool = ThreadPoolExecutor(jobs, "tenreg", stop_on, (stop,))
+    with threadpool_limits(max(1, cpu_count() // jobs)):
+        try:
+            for future in [pool.submit(function, *task) for task in tasks]:
+                while not future.done():
+                    wait([future], POLL_SECONDS)
+                yield future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            stop.set()
+            pool.shutdown()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tenreg.interruption import checkpoint
 from tenreg.losses.base import pick
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.spectral import svd
@@ -39,6 +40,7 @@ def ridge_path(problem: Problem, ridges: np.ndarray) -> Iterator[Solution]:
     groups = [slice(0, count)] if loss.is_plain else [slice(k, k + 1) for k in range(count)]
     parts = []
     for fold in range(len(folds)):
+        checkpoint()
         for group in groups:
             rows, matrix = weighted_rows(problem.design, loss, fold, group.start)
             if problem.multiplier is not None:

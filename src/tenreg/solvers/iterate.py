@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import Array, is_single, take, to_numpy
 from tenreg.solvers.regularizer import Regularizer
 from tenreg.solvers.smooth import Smooth
@@ -81,6 +82,7 @@ def iterate(method: Method, iterates: Iterates, tol: np.ndarray, steps: int) -> 
     best, best_at = np.full(len(tol), np.inf), np.zeros(len(tol))
     patience, next_check = 60 if is_single(method.smooth.reference) else np.inf, 1
     for count in range(1, steps + 1):
+        checkpoint()
         method.step()
         if count < min(next_check, steps):
             continue

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenreg.designs.base import Design
+from tenreg.interruption import checkpoint
 from tenreg.losses.base import Loss, pick
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.arrays import Array, inner, like, namespace, per_problem
@@ -50,6 +51,7 @@ class Spectrum:
         plain, vectors, values = SquaredLoss(loss.targets, loss.folds, shared), [], []
         bound = loss.curvature_bound * (1 if loss.is_quadratic or loss.targets.shape[1] == 1 else 2)
         for fold in range(len(loss.weights)):
+            checkpoint()
             matrix = weighted_rows(design, plain, fold)[1]
             matrix *= pick(scales, np.array([fold]))
             tall = matrix.shape[0] >= matrix.shape[1]

@@ -1,0 +1,95 @@
+"""Ctrl-C ends a fit, and with it the work of every thread."""
+
+import _thread
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from cases import KINDS, regression
+
+import tenreg as tr
+from tenreg import interruption
+from tenreg.selection import search
+
+
+@pytest.fixture
+def stopped():
+    """Make this thread a worker that has been told to stop."""
+    signal = threading.Event()
+    signal.set()
+    interruption.stop_on(signal)
+    yield
+    interruption.stop_on(threading.Event())
+
+
+@pytest.mark.parametrize("penalty", [*KINDS.values(), None], ids=[*KINDS, "ridge"])
+@pytest.mark.parametrize("estimator", [tr.TensorRegression, tr.TensorClassifier])
+def test_every_solver_hears_the_signal(stopped, estimator, penalty):
+    X, y = regression()
+    with pytest.raises(KeyboardInterrupt):
+        estimator(penalty, alpha=0.01, ridge=0.1).fit(X, np.sign(y - y.mean()))
+
+
+def test_a_pass_over_stored_data_hears_the_signal(stopped, tmp_path):
+    X, y = regression()
+    np.save(tmp_path / "X.npy", X)
+    with pytest.raises(KeyboardInterrupt):
+        tr.alpha_max(np.load(tmp_path / "X.npy", mmap_mode="r"), y, tr.L1(), max_memory=2000)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])
+def test_workers_end_with_the_search(monkeypatch, failure):
+    scan, both_running, interrupted = search.scan, threading.Barrier(2), []
+    before, penalties = set(threading.enumerate()), [tr.L1(), *(tr.Group(per=a) for a in range(3))]
+
+    def endless(validation, choice, *rest):
+        if choice.penalty in penalties[:2]:
+            both_running.wait(60)
+        if choice.penalty == tr.L1():
+            if failure is not KeyboardInterrupt:
+                raise failure
+            _thread.interrupt_main()
+        try:
+            for _ in range(1000):
+                scan(validation, choice, *rest)
+        except KeyboardInterrupt:
+            interrupted.append(choice.penalty)
+            raise
+
+    monkeypatch.setattr(search, "scan", endless)
+    model = tr.TensorRegressionCV(penalties, ridge=0, standardize=False, n_jobs=2)
+    with pytest.raises(failure):
+        model.fit(*regression())
+    assert penalties[1] in interrupted and penalties[3] not in interrupted
+    assert set(threading.enumerate()) <= before and not hasattr(model, "coef_")
+    monkeypatch.undo()
+    assert model.fit(*regression()).converged_
+
+
+SIGNAL_AT = """
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+place, sys.argv[1:] = sys.argv[1], sys.argv[2:]
+
+def hook(frame, event, _):
+    if event == "call" and frame.f_globals.get("__name__") == place:
+        if place == "cyclopts" or frame.f_code.co_name == "follow_path":
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+sys.setprofile(hook)
+runpy.run_module("tenreg", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("place", ["cyclopts", "tenreg.solvers.path"], ids=["start", "solver"])
+def test_a_signal_ends_the_command_cleanly(tmp_path, place):
+    for name, values in zip(("X.npy", "y.npy"), regression(), strict=True):
+        np.save(tmp_path / name, values)
+    command = [sys.executable, "-c", SIGNAL_AT, place, "fit", "X.npy", "y.npy", "--out", "m.tenreg"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 130 and done.stderr.endswith("tenreg: interrupted\n")
+    assert "Traceback" not in done.stderr
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["X.npy", "y.npy"]
