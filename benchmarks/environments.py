@@ -31,3 +31,9 @@ def variables(threads: int) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in unset}
     pools = ("OMP", "OPENBLAS", "MKL", "NUMBA")
     return kept | {f"{pool}_NUM_THREADS": str(threads) for pool in pools}
+
+
+def restart_with_threads(threads: int) -> None:
+    """Run this script anew under `variables`, unless it has them. BLAS reads them only once."""
+    if dict(os.environ) != variables(threads):
+        os.execve(sys.executable, sys.orig_argv, variables(threads))

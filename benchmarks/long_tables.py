@@ -4,8 +4,6 @@ python benchmarks/long_tables.py [--only accuracy|scale] [--table FILE.csv ...]
 """
 
 import argparse
-import resource
-import sys
 import time
 from itertools import combinations
 from pathlib import Path
@@ -19,6 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from tenreg.datasets import load_flight_delays
 from tenreg.models.pairwise import PairwiseRegression
+from worker import peak_bytes
 
 RIDGE_ALPHAS = [0.1, 0.3, 1, 3, 10, 30, 100]
 LEVELS = (10_000, 5_000, 20)
@@ -72,11 +71,6 @@ def simulate():
     return codes, signal + rng.standard_normal(len(signal)) / SIGNAL_TO_NOISE
 
 
-def peak_gigabytes():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-
-
 def report_scale():
     codes, y = simulate()
     print(f"{ROWS:,} rows of {LEVELS} levels; RMSE of the noise alone {1 / SIGNAL_TO_NOISE}")
@@ -92,7 +86,7 @@ def report_scale():
             f"ranks {list(model.ranks_.values())}, {model.n_iter_} steps, "
             f"gap {model.dual_gap_:.1e} ({'certified' if model.certified_ else 'estimated'}), "
             f"held-out RMSE {rmse(model.predict(codes[ROWS:]) - y[ROWS:]):.3f}, "
-            f"{seconds:.1f} s, peak so far {peak_gigabytes():.2f} GB"
+            f"{seconds:.1f} s, peak so far {peak_bytes() / 1e9:.2f} GB"
         )
 
 

@@ -38,6 +38,11 @@ class Problem:
         rows = np.arange(len(self.X))
         return [(np.delete(rows, test), test) for test in np.array_split(rows, self.folds)]
 
+    def on_rows(self, rows: np.ndarray) -> Problem:
+        """The problem of one fold: these rows, centred anew."""
+        X, y = self.X[rows], self.y[rows]
+        return replace(self, X=X - X.mean(axis=0), y=y - y.mean(axis=0), folds=0)
+
     def group_major_axes(self) -> list[int]:
         """The order of covariate axes that makes each group contiguous."""
         return sorted(range(self.X.ndim - 1), key=lambda axis: axis not in self.per)
@@ -49,9 +54,23 @@ class Problem:
         axes = [axis + 1 for axis in self.group_major_axes()]
         return self.X.transpose(0, *axes).reshape(len(self.X), -1)
 
+    def block_major_axes(self) -> list[int]:
+        """The order of response axes that makes each block contiguous."""
+        axes = range(self.X.ndim - 1, len(self.shape))
+        return sorted(axes, key=lambda axis: axis not in self.per)
+
+    def n_blocks(self) -> int:
+        """No group spans two blocks of responses, so each block is a problem of its own."""
+        return prod(self.shape[axis] for axis in self.block_major_axes() if axis in self.per)
+
+    def response_blocks(self) -> np.ndarray:
+        """y as (block, sample, response within the block)."""
+        axes = [axis - self.X.ndim + 2 for axis in self.block_major_axes()]
+        return self.y.transpose(0, *axes).reshape(len(self.y), self.n_blocks(), -1).swapaxes(0, 1)
+
     def from_group_major(self, coefs: np.ndarray) -> np.ndarray:
-        """Turn a stack of flat solutions for ``group_major_design`` into tensors."""
-        axes = self.group_major_axes() + list(range(self.X.ndim - 1, len(self.shape)))
+        """Turn solutions, as (alpha, design column, block, response), into tensors."""
+        axes = self.group_major_axes() + self.block_major_axes()
         stack = coefs.reshape(-1, *(self.shape[axis] for axis in axes))
         return stack.transpose(0, *(np.argsort(axes) + 1))
 

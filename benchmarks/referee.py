@@ -60,8 +60,7 @@ def worst_gap(problem: Problem, result: Arrays) -> float:
         fits = [(replace(problem, alphas=result["best_alpha"].reshape(1)), result["coefs"])]
     if "fold_coefs" in result:
         for (train, _), coefs in zip(problem.splits(), result["fold_coefs"], strict=True):
-            X, y = problem.X[train], problem.y[train]
-            fits.append((replace(problem, X=X - X.mean(axis=0), y=y - y.mean(axis=0)), coefs))
+            fits.append((problem.on_rows(train), coefs))
     bounds = [objectives(*fit) for fit in fits]
     return float(np.max([np.max(1 - dual / primal) for primal, dual in bounds]))
 

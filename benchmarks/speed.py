@@ -2,25 +2,22 @@
 
 import argparse
 import json
+import logging
 import shutil
 import sys
+from math import inf
 from pathlib import Path
-from statistics import geometric_mean
-from typing import Any
 
 import startup
-from runner import CACHE, Row, Setting
-from solvers import SOLVERS
+from report import failures, outcome, speed_table
+from runner import CACHE, Effort, Report, Row
 from workloads import HARD_CASES, TABLE, WORKLOADS
-
-Report = dict[str, Any]
 
 SETS = {
     "table": list(TABLE),
     "cv": ["cv-slice", "cv-fiber"],
     "hard": [f"{row}+{case}" for row in ("slice", "fiber", "matrix") for case in HARD_CASES],
 }
-DEDICATED_PEERS = ("adelie", "sklearn", "spams")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,13 +27,31 @@ def parse_arguments() -> argparse.Namespace:
         "rows",
         nargs="*",
         default=["table"],
-        help=f"{', '.join([*TABLE, 'small', 'startup'])}; ROW+CASE with a case among "
+        help=f"{', '.join([*TABLE, 'small', 'startup', 'tiny'])}; ROW+CASE with a case among "
         f"{', '.join(HARD_CASES)}; or a set: {', '.join(SETS)} (default: table)",
     )
     add("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
     add("--repeats", type=int, default=3, help="default: 3")
+    add(
+        "--patience",
+        type=float,
+        default=inf,
+        metavar="SECONDS",
+        help="repeat a row only while its runs stay within this total",
+    )
+    add(
+        "--cap",
+        type=float,
+        default=inf,
+        help="stop a peer once the ratio is this many times the goal, and 2 s have passed",
+    )
+    add("--verbose", action="store_true", help="show every run")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
-    add("--equal-error", action="store_true", help="add the ratio at objective error 1e-6")
+    add(
+        "--equal-error",
+        action="store_true",
+        help="add the ratio at objective error 1e-6, on the first of --threads",
+    )
     add("--fresh", action="store_true", help="discard these rows' cached data and tolerances")
     only = parser.add_mutually_exclusive_group().add_argument
     only("--ours-only", action="store_true", help="time and referee tenreg alone")
@@ -53,83 +68,30 @@ def parse_arguments() -> argparse.Namespace:
 def measure(name: str, threads: int, options: argparse.Namespace) -> Report:
     if name == "startup":
         return startup.compare(threads, options.repeats, options.ours_only)
-    row = Row(name, threads)
-    peers = [] if options.ours_only else [row.workload.peer]
-    settings = {"tenreg": Setting("default", row.workload.gap)}
-    settings |= {peer: row.setting(peer, row.gap) for peer in peers}
-    report = row.compare(settings, row.gap, options.repeats)
-    if options.equal_error and not row.workload.folds:
-        standard = row.equal_error()
-        settings = {solver: row.setting(solver, standard) for solver in settings}
-        report["equal_error"] = row.compare(settings, standard, options.repeats)
-        report["failures"] += report["equal_error"]["failures"]
+    row, workload = Row.named(name, threads), WORKLOADS[name]
+    peers = {} if options.ours_only else {workload.peer: workload.modes}
+    effort = Effort(options.repeats, options.patience, options.cap * max(1, workload.target))
+    report = row.compare(peers, row.gap, effort)
+    if options.equal_error and not workload.folds and threads == options.threads[0]:
+        try:
+            report["equal_error"] = row.compare(peers, row.equal_error(), effort)
+        except RuntimeError as error:
+            report["equal_error"] = {"failures": [str(error)]}
     return report
-
-
-def peer_and_target(name: str) -> tuple[str, float]:
-    if name == "startup":
-        return "sklearn", startup.TARGET
-    return WORKLOADS[name].peer, WORKLOADS[name].target
-
-
-def format_seconds(side: Report | None, solver: str) -> str:
-    if side is None:
-        return ""
-    seconds = side["seconds"]
-    return f"over {SOLVERS[solver].time_limit:g}" if seconds is None else f"{seconds:.3g}"
-
-
-def format_ratio(report: Report) -> str:
-    if "ratio" not in report:
-        return ""
-    return f"{'over ' if report['peer']['seconds'] is None else ''}{report['ratio']:.3g}x"
-
-
-def table_cells(report: Report) -> dict[str, str]:
-    peer, target = peer_and_target(report["row"])
-    gap = report.get("ours", {}).get("error")
-    return {
-        "Workload": report["row"],
-        "Threads": str(report["threads"]),
-        "tenreg (s)": format_seconds(report.get("ours"), "tenreg"),
-        "Peer": SOLVERS[peer].label,
-        "Peer (s)": format_seconds(report.get("peer"), peer),
-        "Ratio": format_ratio(report),
-        "At equal error": format_ratio(report.get("equal_error", {})),
-        "Target": f"{target:.2g}x",
-        "Our gap": "" if gap is None else f"{gap:.1e}",
-        "Checks": "; ".join(report["failures"]) or "pass",
-    }
-
-
-def print_means(reports: list[Report]) -> None:
-    for threads in sorted({report["threads"] for report in reports}):
-        ratios = [
-            report["ratio"]
-            for report in reports
-            if report["threads"] == threads
-            and report["row"] in TABLE
-            and TABLE[report["row"]].peer in DEDICATED_PEERS
-            and "ratio" in report
-            and not report["failures"]
-        ]
-        if len(ratios) > 1:
-            print(
-                f"\nGeometric mean of {len(ratios)} rows with a dedicated peer, "
-                f"{threads} thread(s): {geometric_mean(ratios):.3g}x"
-            )
 
 
 def main() -> int:
     options = parse_arguments()
+    logging.basicConfig(level="INFO" if options.verbose else "WARNING", format="  %(message)s")
     cached = [name for name in options.rows if name in WORKLOADS]
     if options.fresh:
         for name in cached:
             shutil.rmtree(CACHE / name, ignore_errors=True)
     if options.prepare:
         for name in cached:
-            row = Row(name, options.threads[0])
-            print(name, row.workload.peer, row.setting(row.workload.peer, row.gap), flush=True)
+            row, workload = Row.named(name, options.threads[0]), WORKLOADS[name]
+            trial = row.best_peer({workload.peer: workload.modes}, row.gap)
+            print(name, *trial.setting, flush=True)
         return 0
 
     reports: list[Report] = []
@@ -139,15 +101,13 @@ def main() -> int:
                 report = measure(name, threads, options)
             except RuntimeError as error:
                 report = {"failures": [str(error)]}
-            reports.append({"row": name, "threads": threads} | report)
-            cells = table_cells(reports[-1])
-            if len(reports) == 1:
-                print("|", " | ".join(cells), "|\n" + "|---" * len(cells) + "|")
-            print("|", " | ".join(cells.values()), "|", flush=True)
+            goal = startup.TARGET if name == "startup" else WORKLOADS[name].target
+            reports.append({"row": name, "threads": threads, "goal": goal} | report)
+            print(f"{name}, {threads} thread(s): {outcome(report)}", file=sys.stderr)
             if options.json:
                 options.json.write_text(json.dumps(reports, indent=2) + "\n")
-    print_means(reports)
-    return int(any(report["failures"] for report in reports))
+    print(speed_table(reports))
+    return int(any(map(failures, reports)))
 
 
 if __name__ == "__main__":

@@ -39,6 +39,6 @@ def compare(threads: int, repeats: int, ours_only: bool) -> dict[str, Any]:
     report: dict[str, Any] = {"ours": {"seconds": ours}, "first_run_adds": first - ours}
     report["failures"] = ["the first run is slow"] if first - ours > COMPILE_ALLOWANCE else []
     if not ours_only:
-        report["peer"] = {"seconds": median(peer for _, peer in runs)}
+        report["peer"] = {"solver": "sklearn", "seconds": median(peer for _, peer in runs)}
         report["ratio"] = median(peer / mine for mine, peer in runs)
     return report

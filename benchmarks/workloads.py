@@ -13,14 +13,20 @@ from tenreg import datasets as ds
 SEED = 0
 
 
+def with_alphas(problem: Problem, count: int = 50, smallest: float = 0.02) -> Problem:
+    """Give a problem a geometric path down to a fraction of its ``alpha_max``."""
+    fractions = np.geomspace(smallest, 1, count)[::-1]
+    return replace(problem, alphas=fractions * referee.alpha_max(problem))
+
+
 @dataclass(frozen=True)
 class Workload:
     coef: Callable[..., np.ndarray]
     n: int
     penalty: str
     per: tuple[int, ...]
-    peer: str
-    target: float
+    peer: str = ""
+    target: float = 1
     modes: tuple[str, ...] = ("default",)
     """The peer's ways to solve this row, likeliest winner first."""
     response_ndim: int = 0
@@ -36,11 +42,12 @@ class Workload:
     gap: float = 1e-4
     calls: int = 1
     """Fits that take about a millisecond are timed as the median of many calls."""
+    seed: int = SEED
 
     def generate(self) -> Problem:
-        coef = self.coef(random_state=SEED)
+        coef = self.coef(random_state=self.seed)
         if self.autoregressive:
-            data = ds.make_var(coef, self.n, random_state=SEED)
+            data = ds.make_var(coef, self.n, random_state=self.seed)
         else:
             data = ds.make_regression(
                 coef,
@@ -49,20 +56,19 @@ class Workload:
                 snr=self.snr,
                 sigma=self.sigma,
                 correlation=self.correlation,
-                random_state=SEED,
+                random_state=self.seed,
             )
         X, y = data.X, data.y
         if self.common_factor:
             # The factor has the variance of a column, so any two columns correlate by 0.5 or more.
-            factor = np.random.default_rng(SEED + 1).standard_normal(self.n)
+            factor = np.random.default_rng(self.seed + 1).standard_normal(self.n)
             X += factor.reshape(-1, *[1] * (X.ndim - 1))
             y += np.multiply.outer(factor, coef.sum(axis=tuple(range(X.ndim - 1))))
         X -= X.mean(axis=0)
         y -= y.mean(axis=0)
         y = y > 0 if self.logistic else y
-        fractions = np.geomspace(self.smallest_alpha, 1, self.n_alphas)[::-1]
-        problem = Problem(X, y, fractions, self.penalty, self.per, self.folds)
-        return replace(problem, alphas=fractions * referee.alpha_max(problem))
+        problem = Problem(X, y, np.empty(0), self.penalty, self.per, self.folds)
+        return with_alphas(problem, self.n_alphas, self.smallest_alpha)
 
 
 def _sparse(
@@ -82,7 +88,7 @@ _SLICE = _sparse((16, 16, 16), 2, (2,), n=2000, target=5)
 _FIBER = _sparse((32, 32, 32), 8, (1, 2), n=1000, target=4)
 
 TABLE = {
-    "slice": _SLICE,
+    "slice": replace(_SLICE, modes=("naive", "covariance")),
     "fiber": _FIBER,
     "entry": _sparse((32, 32, 32), 50, (0, 1, 2), n=1000, target=2),
     "tall": replace(_sparse((10, 10, 10), 3, (2,), n=20_000, target=1.5), modes=("covariance",)),
@@ -144,12 +150,19 @@ HARD_CASES: dict[str, Callable[[Workload], Workload]] = {
     "tight": lambda row: replace(row, gap=1e-8),
 }
 
+# Rows of a second or less, to check the harness itself.
+_TINY = {
+    "tiny": replace(_sparse((4, 4, 6), 2, (2,), n=80, target=1), modes=("naive", "covariance")),
+    "cv-tiny": replace(_sparse((4, 4, 6), 2, (2,), n=80, target=1), folds=5),
+}
+
 WORKLOADS = (
     TABLE
+    | _TINY
     | {"small": SMALL}
     | {
         f"{name}+{case}": replace(harden(row), target=1)
-        for name, row in TABLE.items()
+        for name, row in (TABLE | _TINY).items()
         for case, harden in HARD_CASES.items()
         if not (row.autoregressive and case in ("correlated", "factor"))
     }

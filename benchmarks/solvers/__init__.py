@@ -20,12 +20,21 @@ class Solver:
     """Installed into an environment of its own; with none, it runs in the present one."""
     digits: tuple[int, int]
     """Its ladder of tolerances runs from ``10 ** -digits[0]`` to ``10 ** -digits[1]``."""
+    first_try: float = 1e-3
+    """The rung that a search starts on: a loose one, which is quick."""
+    rate: float = 1
+    """Its gap falls about as this power of its tolerance. This only guides the search."""
     time_limit: float = 600
+
+    def ladder(self) -> list[float]:
+        first, last = self.digits
+        rungs = [f"{m}e-{digits}" for digits in range(first + 1, last + 1) for m in (3, 1)]
+        return [10.0**-first, *map(float, rungs)]
 
 
 SOLVERS = {
     "tenreg": Solver("tenreg", (), (2, 9)),
-    "adelie": Solver("adelie", ("adelie==1.1.52",), (3, 22)),
+    "adelie": Solver("adelie", ("adelie==1.1.52",), (3, 22), first_try=1e-7, rate=0.5),
     "sklearn": Solver("scikit-learn", ("scikit-learn==1.9.1",), (2, 13)),
     "spams": Solver("SPAMS", ("spams-bin==2.6.14", "numpy", "scipy"), (2, 9)),
     "fista": Solver("plain FISTA", (), (2, 9)),

@@ -1,4 +1,7 @@
-"""Ours: the whole public call, on the data as a user holds it."""
+"""Ours: the whole public call, on the data as a user holds it.
+
+In the mode n_jobs, cross-validation is also told to share its work among the threads.
+"""
 
 from typing import Any
 
@@ -7,12 +10,13 @@ import numpy as np
 import tenreg as tr
 from problem import Arrays, Problem
 from solvers import Prepared
+from tenreg import TensorRegression, TensorRegressionCV, regularization_path
 
 
 def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
     X, y, alphas, penalty = problem.X, problem.y, problem.alphas, _penalty(problem)
     if problem.folds:
-        search = tr.TensorRegressionCV(
+        search = TensorRegressionCV(
             penalty,
             alphas=alphas,
             cv=problem.splits(),
@@ -20,13 +24,14 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
             debias=False,
             standardize=False,
             tol=tol,
+            n_jobs=threads if mode == "n_jobs" else None,
         )
         return lambda: search.fit(X, y), _search_result
     if len(alphas) == 1:
-        model = tr.TensorRegression(penalty, alpha=float(alphas[0]), tol=tol)
+        model = TensorRegression(penalty, alpha=float(alphas[0]), tol=tol)
         return lambda: model.fit(X, y), lambda fitted: {"coefs": fitted.coef_[None]}
     return (
-        lambda: tr.regularization_path(
+        lambda: regularization_path(
             X, y, penalty, alphas=alphas, fit_intercept=False, tol=tol, classify=problem.is_logistic
         ),
         lambda path: {"coefs": path.coefs},
