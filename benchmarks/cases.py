@@ -173,7 +173,7 @@ def _weather(response: str = "y") -> tuple[np.ndarray, np.ndarray]:
 def _serology(classes: bool = False) -> tuple[np.ndarray, np.ndarray]:
     data = ds.load_covid_serology()
     rows = np.random.default_rng(0).permutation(len(data.y))
-    return data.X[rows], (data.y > np.median(data.y) if classes else data.y)[rows]
+    return data.X[rows], (data.y > data.y.mean() if classes else data.y)[rows]
 
 
 def _macro(lags: int = 4) -> tuple[np.ndarray, np.ndarray]:

@@ -173,6 +173,8 @@ def plot(speed: Sequence[Report], sweep: Sequence[Report], file: Path) -> None:
         title = f"{len(sweep)} random and real problems: {_mean(sweep)}"
         axes[-1].set(yscale="log", ylabel="tenreg's seconds", title=title)
         axes[-1].yaxis.set_major_formatter("{x:g}")
+        axes[-1].yaxis.set_minor_formatter("")
+        axes[-1].set_ylim(min(0.01, axes[-1].get_ylim()[0]), max(1, axes[-1].get_ylim()[1]))
     for ax in axes:
         ax.set(xscale="log", xlabel="Peer's time / tenreg's time")
         left, right = min(0.5, ax.get_xlim()[0]), max(12, ax.get_xlim()[1])
