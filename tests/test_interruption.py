@@ -11,7 +11,7 @@ from cases import KINDS, regression
 
 import tenreg as tr
 from tenreg import interruption
-from tenreg.selection import search
+from tenreg.selection import scanner
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_pass_over_stored_data_hears_the_signal(stopped, tmp_path):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])
 def test_workers_end_with_the_search(monkeypatch, failure):
-    scan, both_running, interrupted = search.scan, threading.Barrier(2), []
+    scan, both_running, interrupted = scanner.scan, threading.Barrier(2), []
     before, penalties = set(threading.enumerate()), [tr.L1(), *(tr.Group(per=a) for a in range(3))]
 
     def endless(validation, choice, *rest):
@@ -58,7 +58,7 @@ def test_workers_end_with_the_search(monkeypatch, failure):
             interrupted.append(choice.penalty)
             raise
 
-    monkeypatch.setattr(search, "scan", endless)
+    monkeypatch.setattr(scanner, "scan", endless)
     model = tr.TensorRegressionCV(penalties, ridge=0, standardize=False, n_jobs=2)
     with pytest.raises(failure):
         model.fit(*regression())

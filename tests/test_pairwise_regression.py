@@ -125,6 +125,40 @@ def test_alpha_max_is_where_the_first_component_enters(storage):
     assert sum(fit_at(0.999, table, y, tol=1e-4).ranks_.values()) == 1
 
 
+@pytest.mark.parametrize(("n", "unit"), [(60, 1), (400, 1), (400, 1e-9)])
+def test_alpha_zero_is_minimum_norm_least_squares(storage, n, unit):
+    table, y = make_table(n=n)
+    w = np.random.default_rng(1).uniform(0.2, 3, n)
+    model = PairwiseRegression(0).fit(table, unit * y, w)
+    hot = {name: pd.get_dummies(table[name]).to_numpy(float) for name in table}
+    products = [(hot[a][:, :, None] * hot[b][:, None]).reshape(n, -1) for a, b in model.factors_]
+    main, pairs = (np.sqrt(w)[:, None] * np.hstack(part) for part in ([*hot.values()], products))
+    beside = np.eye(n) - main @ np.linalg.pinv(main, rtol=1e-10)
+    wanted = np.linalg.lstsq(beside @ pairs, beside @ (np.sqrt(w) * y), rcond=1e-10)[0]
+    found = [(left @ right.T).to_numpy().ravel() for left, right in model.factors_.values()]
+    np.testing.assert_allclose(np.concatenate(found) / unit, wanted, atol=1e-7)
+    assert model.converged_ and not model.certified_
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_iter=2).fit(table, y, w)
+
+
+def test_alpha_zero_in_a_search_and_on_a_large_pair(monkeypatch):
+    table, y = make_table(n=3000, noise=0)
+    assert PairwiseRegression(alphas=[0, 0.01]).fit(table, y).alpha_ == 0
+    monkeypatch.setattr(pair_terms, "MOST_FORMED_ENTRIES", 60)
+    with pytest.raises(ValueError, match="9 x 7 levels"):
+        PairwiseRegression(0).fit(table, y)
+
+
+def test_a_count_of_folds_shuffles_as_in_the_tensor_models():
+    table, y = make_table()
+    by_count, by_splitter = (
+        PairwiseRegression(alphas=3, cv=cv, random_state=7).fit(table, y).mse_path_
+        for cv in (3, KFold(3, shuffle=True, random_state=7))
+    )
+    np.testing.assert_array_equal(by_count, by_splitter)
+
+
 def test_integer_weights_equal_repeated_rows():
     table, y = make_table()
     counts = np.random.default_rng(2).integers(0, 4, len(y)) * (table["user"] != "u3").to_numpy()
@@ -271,7 +305,7 @@ def test_bad_input_is_named():
         with pytest.raises(ValueError, match=message):
             PairwiseRegression().fit(*arguments)
     for name, value in [
-        ("alpha", 0),
+        ("alpha", -1),
         ("alpha", "auto"),
         ("alphas", [1, -1]),
         ("tol", np.nan),

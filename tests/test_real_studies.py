@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from cases import KINDS, regression
+from cases import KINDS, SHAPE, regression
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score
@@ -138,6 +138,18 @@ def test_search_finds_smoothness(smooth):
     assert model.best_params_["smooth"][0] > 0 and np.corrcoef(model.coef_, coef)[0, 1] > 0.95
 
 
+@pytest.mark.parametrize("penalty", KINDS.values(), ids=KINDS)
+def test_masked_covariates_have_no_coefficients(penalty):
+    (X, y), mask = regression(), np.ones(SHAPE, dtype=bool)
+    mask[0, 1, 0] = mask[:, 3] = False
+    settings = {"alpha": 0.05, "smooth": {1: 0.1}}
+    model = tr.TensorRegression(penalty, mask=mask, **settings).fit(np.where(mask, X, np.nan), y)
+    zeroed = tr.TensorRegression(penalty, **settings).fit(X * mask, y)
+    assert zeroed.coef_[~mask].any() and not model.coef_[~mask].any()
+    np.testing.assert_allclose(model.convex_coef_, zeroed.coef_, atol=0.01)
+    np.testing.assert_allclose(np.tensordot(X, model.coef_, 3) + model.intercept_, model.predict(X))
+
+
 @pytest.mark.parametrize("classify", [False, True])
 def test_all_features_at_once_with_the_automatic_search(classify):
     X, y = regression(120, 0 if classify else 1, shape=(4, 3) if classify else (4, 3, 2))
@@ -175,6 +187,16 @@ def test_separable_classes_stay_finite(penalty):
         tr.TensorClassifierCV(penalty, alphas=10),
     ):
         assert np.abs(model.fit(X, y).coef_).max() < 1e3 and model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_debiasing_leaves_a_separating_fit_alone(classes):
+    X, _ = regression(30)
+    y = np.arange(30) % classes
+    X[:, 0, 0, 0] += 12 * y
+    plain, debiased = (tr.TensorClassifier(alpha=0.1, debias=on).fit(X, y) for on in (False, True))
+    assert plain.score(X, y) == 1
+    np.testing.assert_allclose(debiased.predict_proba(X), plain.predict_proba(X), atol=1e-6)
 
 
 def test_folds_respect_classes_and_groups():

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from tenreg.models.covariates import Schema
 from tenreg.models.data import Data, prepare
 from tenreg.models.labels import Labels
 from tenreg.models.summary import describe
@@ -28,17 +29,30 @@ def checked_settings(tol: Any, max_iter: Any, random_state: Any = 0) -> Settings
         raise ValueError(f"tol must be a positive number; got {tol!r}.")
     if not isinstance(max_iter, Integral) or max_iter < 1:
         raise ValueError(f"max_iter must be a positive integer; got {max_iter!r}.")
-    if not isinstance(random_state, Integral):
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    elif not isinstance(random_state, Integral):
         random_state = np.random.default_rng(random_state).integers(2**31)
     return Settings(float(tol), int(max_iter), int(random_state))
 
 
-def warn_if_unconverged(gap: float, settings: Settings) -> bool:
+def checked_alpha(alpha: Any, rule: str) -> float | None:
+    """Return alpha as a number, or None if it names the `rule` that will choose it."""
+    if isinstance(alpha, str) and alpha == rule:
+        return None
+    if not isinstance(alpha, Real) or not 0 <= float(alpha) < np.inf:
+        raise ValueError(f"alpha must be a finite number >= 0 or {rule!r}; got {alpha!r}.")
+    return float(alpha)
+
+
+def warn_if_unconverged(
+    gap: float, settings: Settings, remedy: str = "Raise max_iter or alpha, or standardize."
+) -> bool:
     """Return whether the largest gap of a call is within tolerance, and warn once if not."""
     if not gap <= settings.tol:
         warnings.warn(
             f"The relative duality gap is {gap:.2g} after max_iter={settings.max_iter} iterations, "
-            f"above tol={settings.tol:g}. Raise max_iter or alpha, or standardize.",
+            f"above tol={settings.tol:g}. {remedy}",
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -120,7 +134,7 @@ class TensorModel(BaseEstimator):
             solution = blend(problem, convex, debiased, fraction, penalty.atomic)
         (coef,), (free,) = problem.in_data_units(solution)
         count, responses = int(data.study.centred), problem.responses
-        self.coef_ = coef
+        self.coef_ = data.schema.masked(coef)
         self.convex_coef_ = coef if solution is convex else problem.in_data_units(convex)[0][0]
         self.intercept_ = (free[0] if count else np.zeros(free.shape[1])).reshape(responses)[()]
         self.confounder_coef_ = free[count:].reshape(len(free) - count, *responses)
@@ -128,7 +142,7 @@ class TensorModel(BaseEstimator):
         self.alpha_, self.penalty_ = float(alpha), choice.penalty
         self.dual_gap_, self.n_iter_ = float(convex.gap[0]), int(convex.n_iter[0])
         self.certified_ = is_certified(problem, penalty, alpha)
-        self.structure_ = _structure(problem, penalty, solution, coef)
+        self.structure_ = _structure(problem, penalty, solution, coef, data.schema)
         self.debias_, self.schema_, self.labels_ = fraction, data.schema, data.labels
         self.response_labels_ = data.response_labels
         self.n_features_in_ = int(np.prod(data.schema.given))
@@ -180,10 +194,10 @@ class TensorModel(BaseEstimator):
 
 
 def _structure(
-    problem: Problem, penalty: Penalty | None, solution: Solution, coef: np.ndarray
+    problem: Problem, penalty: Penalty | None, solution: Solution, coef: np.ndarray, schema: Schema
 ) -> Structure:
     if penalty is None or solution.alpha == 0:
-        return Structure("dense", tuple(range(coef.ndim)), coef != 0)
+        return Structure("dense", tuple(range(coef.ndim)), schema.masked(coef) != 0)
     atoms = None
     if penalty.atomic:
         atoms = np.zeros((0, sum(coef.shape))) if solution.state[0] is None else solution.state[0]
@@ -191,4 +205,5 @@ def _structure(
             atoms = scale_atoms(
                 atoms, problem.multiplier[0].reshape(problem.covariates), coef.shape
             )
-    return penalty.structure(coef, atoms)
+    # Zeros inside a block would hide its rank, so its factors run on through masked entries.
+    return penalty.structure(schema.masked(coef, penalty.selection_axes(coef.ndim)), atoms)

@@ -15,6 +15,7 @@ from tenreg.designs.tiles import ColumnSubset, is_in_memory
 from tenreg.models.confounders import Coding
 from tenreg.models.labels import Labels, align, is_pandas, is_xarray, same_samples, unlabel
 from tenreg.numerics.arrays import Axes, is_device_array, to_numpy
+from tenreg.penalties.axes import others
 
 # The default budgets in bytes: the least for any input, and for input that stays in storage.
 LEAST_MEMORY, STORED_MEMORY = 1e9, 1.5e9
@@ -145,6 +146,19 @@ class Schema:
         labels = self.given_labels or Labels.numbered("x", 1)
         own = [str(labels.label(0, at)) for at in self.unpenalized]
         return own + (self.coding.terms if self.coding else [])
+
+    def masked(self, values: np.ndarray, axes: Axes | None = None) -> np.ndarray:
+        """Return an array shaped like the coefficients, with zeros where the mask is false.
+
+        Given `axes`, only whole blocks are cleared: those, one per index of these axes, in which no
+        covariate exists.
+        """
+        if self.absent is None:
+            return values
+        exists = np.ones(self.shape + (1,) * (values.ndim - len(self.shape)), dtype=bool)
+        exists.flat[self.absent] = False
+        within = () if axes is None else others(axes, values.ndim)
+        return np.where(exists.any(axis=within, keepdims=True), values, 0)
 
     def samples_first(self, X: Any) -> Any:
         """Put first the one axis of a DataArray that is not a covariate axis."""

@@ -1,32 +1,26 @@
 """Main effects and low-rank pair interactions for a long table of category columns."""
 
-from __future__ import annotations
-
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from itertools import combinations
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from tenreg.designs.cells import ObservedCells
+from tenreg.models.base import checked_alpha, checked_settings, warn_if_unconverged
 from tenreg.models.long_table import LongTable, encode, level_numbers, read_training_table
-from tenreg.models.pairwise_search import (
-    Fold,
-    alpha_grid,
-    resolve_pair_weights,
-    search_alpha,
-    split_rows,
-)
-from tenreg.solvers.factored_pairs import Outcome, PairSolver, PairwiseEffects
+from tenreg.models.pairwise_search import make_folds, resolve_pair_weights, search_alpha
+from tenreg.progress import Progress
+from tenreg.solvers.factored_pairs import PairSolver, PairwiseEffects
 
 
+@dataclass(eq=False, repr=False)
 class PairwiseRegression(RegressorMixin, BaseEstimator):
     """Predict a value from category columns by main effects and low-rank pair terms.
 
@@ -36,7 +30,7 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     alpha : float or "cv"
-        Strength of the penalty, above zero.
+        Strength of the penalty. Zero gives least squares with the smallest pair terms.
     pair_weights : None, "balanced" or dict
         A factor on each pair's norm. "balanced" evens out pairs of different sizes. A dict maps
         pairs of column names to positive numbers: 1 if absent, ``inf`` to leave the pair out.
@@ -52,6 +46,8 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
         The relative duality gap to reach.
     max_iter : int
         The most steps for one alpha.
+    verbose : bool, optional
+        Show progress. By default, only for long work in a terminal or notebook.
     random_state : int, RandomState or None
         Seeds the folds and the starting subspaces of large pairs.
 
@@ -73,67 +69,56 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
     converged_ : bool
         Whether the fit, and every fit of the search, reached ``tol``.
     certified_ : bool
-        Whether the gap is a proved bound. It is an estimate where both columns of a pair have
-        more than 8,000 levels.
+        Whether the gap is a proved bound. It is an estimate at ``alpha=0``, and where both columns
+        of a pair have more than 8,000 levels.
     n_iter_ : int
     """
 
-    def __init__(
-        self,
-        alpha: float | str = "cv",
-        *,
-        pair_weights: Mapping[tuple[Hashable, Hashable], float] | str | None = None,
-        alphas: Any = 25,
-        eps: float = 1e-3,
-        cv: Any = 5,
-        tol: float = 1e-4,
-        max_iter: int = 10_000,
-        random_state: Any = 0,
-    ) -> None:
-        self.alpha = alpha
-        self.pair_weights = pair_weights
-        self.alphas = alphas
-        self.eps = eps
-        self.cv = cv
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    alpha: Any = "cv"
+    _: KW_ONLY
+    pair_weights: Any = None
+    alphas: Any = 25
+    eps: float = 1e-3
+    cv: Any = 5
+    tol: float = 1e-4
+    max_iter: int = 10_000
+    verbose: bool | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a table ``X`` of 2 or more category columns and one value per row.
 
         Rows that share a label in ``groups`` stay in one fold of the search for alpha.
         """
-        self._check_settings()
-        table = read_training_table(X, y, sample_weight)
-        solver = self._solver(table)
+        settings = checked_settings(self.tol, self.max_iter, self.random_state)
+        alpha, table = checked_alpha(self.alpha, "cv"), read_training_table(X, y, sample_weight)
+        solver, search = self._solver(table, settings.seed), None
+        if alpha is None:
+            weights = resolve_pair_weights(self.pair_weights, table)
+            folds = make_folds(table, self.cv, groups, weights, settings.seed)
+            with Progress(self.verbose) as progress:
+                search = search_alpha(
+                    folds, self.alphas, self.eps, solver.alpha_max, settings, progress
+                )
+            del folds
+            alpha = float(search.alphas[search.best])
+        final = solver.solve(alpha, settings)
         for stale in ("alphas_", "mse_path_", "feature_names_in_"):
-            if hasattr(self, stale):
-                delattr(self, stale)
-        outcomes = []
-        if self.alpha == "cv":
-            outcomes = self._choose_alpha(table, solver.alpha_max, groups)
-        else:
-            self.alpha_ = float(self.alpha)
-        final = solver.solve(self.alpha_, tol=self.tol, max_iter=self.max_iter)
+            self.__dict__.pop(stale, None)
+        if search:
+            self.alphas_, self.mse_path_ = search.alphas, search.mse_path
         self._store(solver.effects(), table)
-        self.alpha_max_ = solver.alpha_max
+        self.alpha_, self.alpha_max_ = alpha, solver.alpha_max
         self.dual_gap_, self.certified_ = final.gap, final.certified
         self.n_iter_ = max(final.n_iter, 1)
-        missed = [outcome.gap for outcome in (*outcomes, final) if not outcome.converged]
-        self.converged_ = not missed
-        if missed:
-            warnings.warn(
-                f"{len(missed)} of {len(outcomes) + 1} fits stopped above tol={self.tol:g}; the "
-                f"largest relative gap is {max(missed):.2g}. Raise max_iter, alpha or tol.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        worst_gap = max(final.gap, search.worst_gap if search else 0.0)
+        self.converged_ = warn_if_unconverged(worst_gap, settings, "Raise max_iter or alpha.")
         return self
 
     def alpha_max(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the smallest alpha at which every pair term is zero. Needs no fit."""
-        return self._solver(read_training_table(X, y, sample_weight)).alpha_max
+        seed = checked_settings(self.tol, self.max_iter, self.random_state).seed
+        return self._solver(read_training_table(X, y, sample_weight), seed).alpha_max
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each row. The terms that involve an unseen level are left out."""
@@ -201,40 +186,10 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
-    def _check_settings(self) -> None:
-        is_positive = isinstance(self.alpha, Real) and 0 < float(self.alpha) < np.inf
-        if not is_positive and not (isinstance(self.alpha, str) and self.alpha == "cv"):
-            raise ValueError(f'alpha must be "cv" or a positive number; got {self.alpha!r}.')
-        if not (isinstance(self.tol, Real) and float(self.tol) >= 0):
-            raise ValueError(f"tol must be a non-negative number; got {self.tol!r}.")
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        check_scalar(self.eps, "eps", Real, min_val=0, max_val=1, include_boundaries="neither")
-
-    def _rng(self) -> np.random.Generator:
-        # None draws fresh entropy, which leaves NumPy's global state alone.
-        if self.random_state is None:
-            return np.random.default_rng()
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _solver(self, table: LongTable) -> PairSolver:
+    def _solver(self, table: LongTable, seed: int) -> PairSolver:
+        cells = ObservedCells(table.codes, table.y, table.weights)
         weights = resolve_pair_weights(self.pair_weights, table)
-        return PairSolver(ObservedCells(table.codes, table.y, table.weights), weights, self._rng())
-
-    def _choose_alpha(self, table: LongTable, alpha_max: float, groups: Any) -> list[Outcome]:
-        grid, extension = alpha_grid(self.alphas, self.eps, alpha_max)
-        weights, rng = resolve_pair_weights(self.pair_weights, table), self._rng()
-        splits = split_rows(self.cv, table, groups, rng)
-        search = search_alpha(
-            [Fold(table, train, test, weights, rng) for train, test in splits],
-            grid,
-            extension,
-            stop_early=isinstance(self.alphas, Integral),
-            tol=self.tol,
-            max_iter=self.max_iter,
-        )
-        self.alphas_, self.mse_path_ = search.alphas, search.mse_path
-        self.alpha_ = float(search.alphas[search.best])
-        return search.outcomes
+        return PairSolver(cells, weights, np.random.default_rng(seed))
 
     def _store(self, effects: PairwiseEffects, table: LongTable) -> None:
         names, levels = table.names, table.levels

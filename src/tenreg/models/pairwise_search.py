@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from tenreg.designs.cells import ObservedCells
 from tenreg.models.long_table import LongTable
-from tenreg.solvers.factored_pairs import Outcome, Pair, PairSolver
+from tenreg.progress import Progress
+from tenreg.selection.grids import geometric, given_alphas, is_count
+from tenreg.selection.splits import split_rows
+from tenreg.solvers.factored_pairs import Pair, PairSolver
+from tenreg.solvers.problem import Settings
 
 # Small alphas cost the most, so the search ends after this many fruitless values in a row.
 PATIENCE = 3
@@ -23,12 +25,12 @@ WORTH_EXTENDING = 0.99
 
 @dataclass(frozen=True)
 class AlphaSearch:
-    """The alphas tried, their errors by fold, the winner, and how every solve ended."""
+    """The alphas tried, their errors by fold, the winner, and the largest gap of any fit."""
 
     alphas: np.ndarray
     mse_path: np.ndarray
     best: int
-    outcomes: list[Outcome]
+    worst_gap: float
 
 
 class Fold:
@@ -79,59 +81,45 @@ def resolve_pair_weights(setting: Any, table: LongTable) -> dict[Pair, float]:
     return {pair: weight for pair, weight in weights.items() if weight < np.inf}
 
 
-def alpha_grid(alphas: Any, eps: float, alpha_max: float) -> tuple[list[float], list[float]]:
-    """Return the descending alphas to try, and those to go on with if the last one wins."""
-    if isinstance(alphas, Integral):
-        count = int(alphas)
-        if count < 2:
-            raise ValueError(f"A count of alphas must be at least 2; got {count}.")
-        # Where main effects explain everything, any positive alpha gives the same model.
-        values = (alpha_max or 1.0) * np.geomspace(1, eps**2, 2 * count - 1)
-        return values[:count].tolist(), values[count:].tolist()
-    values = np.asarray(alphas, dtype=float)
-    if values.ndim != 1 or not len(values) or not np.all(np.isfinite(values) & (values > 0)):
-        raise ValueError(f"alphas must be a count or a list of positive numbers; got {alphas!r}.")
-    return sorted(values.tolist(), reverse=True), []
-
-
-def split_rows(
-    cv: Any, table: LongTable, groups: Any, rng: np.random.Generator
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return training and held-out rows, numbered among the rows of positive weight."""
-    if isinstance(cv, Integral):
-        splitter = KFold if groups is None else GroupKFold
-        cv = splitter(cv, shuffle=True, random_state=int(rng.integers(2**31)))
+def make_folds(
+    table: LongTable, cv: Any, groups: Any, pair_weights: Mapping[Pair, float], seed: int
+) -> list[Fold]:
+    """Return the folds that have rows of positive weight on both sides."""
     # Splits and groups refer to the rows as the caller gave them.
     kept, number = table.kept, np.cumsum(table.kept) - 1
-    splits = []
-    for split in check_cv(cv).split(np.empty((len(kept), 0)), groups=groups):
+    y, rng, folds = np.zeros(len(kept)), np.random.default_rng(seed), []
+    y[kept] = table.y
+    for split in split_rows(cv, y, groups, seed):
         train, test = (number[rows][kept[rows]] for rows in split)
         if len(train) and len(test):
-            splits.append((train, test))
-    if not splits:
+            folds.append(Fold(table, train, test, pair_weights, rng))
+    if not folds:
         raise ValueError("No fold has rows of positive weight on both sides. Give alpha a number.")
-    return splits
+    return folds
 
 
 def search_alpha(
-    folds: list[Fold],
-    grid: Iterable[float],
-    extension: Iterable[float],
-    *,
-    stop_early: bool,
-    tol: float,
-    max_iter: int,
+    folds: list[Fold], wanted: Any, eps: float, top: float, settings: Settings, progress: Progress
 ) -> AlphaSearch:
-    """Walk all folds down ``grid`` together, then down ``extension`` while that pays."""
-    alphas, path, outcomes = [], [], []
+    """Walk all folds down the `wanted` alphas together, and past a count of them while that pays.
+
+    The tensor models' rule for stopping would end before a late pair enters.
+    """
+    counted = is_count(wanted)
+    # The factor keeps rounding from dropping the last alpha.
+    values = geometric(top, wanted, eps, 0.999 * eps**2) if counted else given_alphas(wanted)
+    grid, extension = np.split(values, [wanted if counted else len(values)])
+    progress.stage("Cross-validating", len(grid))
+    alphas, path, gaps = [], [], []
     pooled: list[float] = []
 
     def visit(alpha: float) -> None:
         for fold in folds:
-            outcomes.append(fold.solver.solve(alpha, tol=tol, max_iter=max_iter, prove=False))
+            gaps.append(fold.solver.solve(alpha, settings, prove=False).gap)
         alphas.append(alpha)
         path.append([fold.error() for fold in folds])
         pooled.append(float(np.average(path[-1], weights=[fold.weight for fold in folds])))
+        progress.advance()
 
     def is_promising() -> bool:
         if len(pooled) == 1 or pooled[-1] < pooled[-2]:
@@ -143,10 +131,10 @@ def search_alpha(
     for alpha in grid:
         visit(alpha)
         fruitless = 0 if is_promising() else fruitless + 1
-        if stop_early and fruitless >= PATIENCE:
+        if counted and fruitless >= PATIENCE:
             break
     for alpha in extension:
         if pooled[-1] >= WORTH_EXTENDING * min(pooled[:-1]):
             break
         visit(alpha)
-    return AlphaSearch(np.array(alphas), np.array(path), int(np.argmin(pooled)), outcomes)
+    return AlphaSearch(np.array(alphas), np.array(path), int(np.argmin(pooled)), max(gaps))

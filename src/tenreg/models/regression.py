@@ -62,7 +62,7 @@ class TensorRegression(SingleFit, _Regressor):
         Maps an axis to a strength ``s``, which adds ``s / 2`` times the sum of squared
         differences between neighbours along it.
     mask : array of bool, optional
-        False where a covariate does not exist. X may hold anything there.
+        False where a covariate does not exist. X may hold anything there, and `coef_` is zero.
     sample_shape : tuple of int, optional
         The shape of one sample, for a flat X.
     unpenalized : list of int or str, optional
@@ -86,7 +86,8 @@ class TensorRegression(SingleFit, _Regressor):
     coef_ : ndarray of shape ``X.shape[1:] + y.shape[1:]``
         For plain matrices, this is the transpose of scikit-learn's.
     convex_coef_ : ndarray
-        The coefficients before debiasing, which the certificate is for.
+        The minimiser, which the certificate is for: before debiasing, and with masked entries as
+        a low-rank penalty or smoothing fills them in.
     intercept_ : float or ndarray of shape ``y.shape[1:]``
     confounder_coef_ : ndarray
         One row for each of `confounder_names_`.

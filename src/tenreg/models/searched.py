@@ -1,17 +1,9 @@
 """Fitting with settings chosen by cross-validation."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
 
 from tenreg.models.base import TensorModel, warn_if_unconverged
 from tenreg.models.data import Data
@@ -20,6 +12,7 @@ from tenreg.penalties import L1
 from tenreg.progress import Progress
 from tenreg.selection.scan import Scan
 from tenreg.selection.search import Outcome, Search
+from tenreg.selection.splits import split_rows
 from tenreg.selection.study import Choice
 from tenreg.selection.validation import Validation
 from tenreg.solvers.path import alpha_tops
@@ -105,17 +98,10 @@ class SearchedFit(TensorModel):
         return self
 
     def _splits(self, data: Data, groups: Any, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        loss, cv = data.study.loss, self.cv
-        if isinstance(cv, Integral):
-            kinds = (
-                (KFold, GroupKFold)
-                if data.codes is None
-                else (StratifiedKFold, StratifiedGroupKFold)
-            )
-            cv = kinds[groups is not None](cv, shuffle=True, random_state=seed)
-        y = loss.targets.reshape(-1, *data.study.responses) if data.codes is None else data.codes
-        extra = {} if groups is None else {"groups": np.asarray(groups)}
-        return list(check_cv(cv).split(np.zeros((len(y), 1)), y, **extra))
+        if data.codes is not None:
+            return split_rows(self.cv, data.codes, groups, seed, stratify=True)
+        y = data.study.loss.targets.reshape(-1, *data.study.responses)
+        return split_rows(self.cv, y, groups, seed)
 
 
 def _setting(result: Scan, at: int) -> tuple[Choice, float]:

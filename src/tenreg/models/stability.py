@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.models.base import checked_settings, warn_if_unconverged
+from tenreg.models.base import checked_alpha, checked_settings, warn_if_unconverged
 from tenreg.models.data import prepare
-from tenreg.models.labels import Labels
-from tenreg.models.single import is_pivotal
+from tenreg.models.labels import Labels, same_samples
 from tenreg.numerics.arrays import Axes
 from tenreg.penalties import L1, Penalty
 from tenreg.penalties.axes import in_batch, others
@@ -85,7 +84,7 @@ def stability_selection(
     **options
         `sample_weight`, `confounders`, `fit_intercept`, `mask`, `scale_per` and the like.
     """
-    settings = checked_settings(tol, max_iter, random_state)
+    settings, alpha = checked_settings(tol, max_iter, random_state), checked_alpha(alpha, "pivotal")
     if n_subsamples < 1:
         raise ValueError(f"n_subsamples must be at least 1; got {n_subsamples}.")
     classify = np.asarray(y).dtype.kind in "OUSb" if classify is None else classify
@@ -98,13 +97,15 @@ def stability_selection(
         raise ValueError(
             f"{penalty!r} selects no entries, fibers or slices, so there is nothing to count."
         )
-    alpha = pivotal_alpha(problem, resolved, settings)[0] if is_pivotal(alpha) else float(alpha)
+    alpha = pivotal_alpha(problem, resolved, settings)[0] if alpha is None else alpha
+    groups = same_samples(X, groups, "groups")
     halves = _halves(study.loss.folds.weights > 0, groups, data.codes, n_subsamples, settings.seed)
     count = np.ceil(2 * problem.bytes_per_alpha * n_subsamples / study.memory)
     batches = np.array_split(
         halves, min(n_subsamples, max(int(count), cluster_threads(study.design)))
     )
-    tasks = [(membership, choice, alpha, settings, axes) for membership in batches]
+    exists = data.schema.masked(np.ones(study.shape, dtype=bool))
+    tasks = [(membership, choice, alpha, settings, axes, exists) for membership in batches]
     counts, gap = np.zeros([study.shape[axis] for axis in axes]), 0.0
     with Progress(verbose) as progress:
         progress.stage("Fitting subsamples", len(batches))
@@ -123,10 +124,11 @@ def _count_selections(
     alpha: float,
     settings: Settings,
     axes: Axes,
+    exists: np.ndarray,
 ) -> tuple[np.ndarray, float]:
     """Return how many of a batch of subsamples select each block, and their largest gap."""
     solution = solve(*study.with_folds(membership).pose(choice), alpha, settings)
-    chosen = solution.coef.reshape(-1, *study.shape) != 0
+    chosen = np.logical_and(solution.coef.reshape(-1, *study.shape), exists)
     blocks = chosen.any(axis=in_batch(others(axes, len(study.shape))))
     return blocks.sum(axis=0), float(solution.gap.max())
 

@@ -131,7 +131,8 @@ def _on_support(working: WorkingSet, solutions: list[Solution], tol: float) -> l
     room = CROWDED * problem.loss.counts[folds] / coef.shape[2]
     movable = (support.sum(axis=1) <= np.maximum(room, 1)[:, None])[:, None]
     metric = working.metric(tuple(range(len(working.layout.shape))))[0]
-    todo = np.flatnonzero(np.any(support & movable, axis=(1, 2)))
+    separated = np.column_stack([_separates(problem, solution) for solution in solutions]).ravel()
+    todo = np.flatnonzero(np.any(support & movable, axis=(1, 2)) & ~separated)
     if len(todo):
         allowed = like(support[todo], working.smooth(folds[todo], 100).reference)
         projection = Projection(allowed, 2 * working.curvatures().mean(), metric, working.layout)
@@ -141,6 +142,21 @@ def _on_support(working: WorkingSet, solutions: list[Solution], tol: float) -> l
         Refit(_completed(working, solution, coef[at::count], solution.state), freedom[at::count])
         for at, solution in enumerate(solutions)
     ]
+
+
+def _separates(problem: Problem, solution: Solution) -> np.ndarray:
+    """Say which folds' fits get the class of every training row right.
+
+    Scaling such a fit up lowers the loss without end, so it has no refit and stays as it is.
+    """
+    loss, logits = problem.loss, solution.predictions
+    if loss.is_quadratic:
+        return np.zeros(problem.n_folds, dtype=bool)
+    if logits.shape[2] == 1:
+        right = (logits[..., 0] > 0) == (loss.targets[:, 0] > 0)
+    else:
+        right = logits.argmax(axis=2) == loss.targets.argmax(axis=1)
+    return np.all(right | (loss.folds.shares == 0), axis=1)
 
 
 class _RankSearch:

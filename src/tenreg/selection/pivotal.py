@@ -87,12 +87,11 @@ class NullTest:
             self.length if penalty is None else float(alpha_tops(problem, penalty, exact=False)[0])
         )
 
-    def finds_signal(self, structured: float, diffuse: float) -> bool:
+    def finds_signal(self, structured: float, diffuse: float | None) -> bool:
         """Test for signal with the penalty's structure or without, at these false-alarm rates."""
-        noise = self.noise
-        return self.top > quantile(noise.duals, structured) or self.length > quantile(
-            noise.lengths, diffuse
-        )
+        if self.top > quantile(self.noise.duals, structured):
+            return True
+        return diffuse is not None and self.length > quantile(self.noise.lengths, diffuse)
 
 
 def pivotal_alpha(

@@ -11,10 +11,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from tenreg.designs.cells import ObservedCells, sample_product
-from tenreg.solvers.certificate import relative_gap
+from tenreg.solvers.certificate import SMALLEST_SHARE_OF_EMPTY, relative_gap
 from tenreg.solvers.pair_terms import Move, pair_term
+from tenreg.solvers.problem import Settings
 
 Pair = tuple[int, int]
 
@@ -51,12 +53,13 @@ class Outcome:
 
     gap: float
     n_iter: int
-    converged: bool
     certified: bool
 
 
 class PairSolver:
     """Solves one table at any sequence of alphas, each from the solution before.
+
+    Zero, if it occurs, comes last.
 
     ``pair_weights`` multiply the nuclear norms. A pair that it omits is held at zero.
     """
@@ -76,11 +79,14 @@ class PairSolver:
         self._curvature = np.array([2 / np.prod(term.cells.shape) for term in self._terms])
         self.alpha_max = max(self._estimated_norms(self._pulls(cells.target)), default=0.0)
 
-    def solve(self, alpha: float, *, tol: float, max_iter: int, prove: bool = True) -> Outcome:
+    def solve(self, alpha: float, settings: Settings, *, prove: bool = True) -> Outcome:
         """Iterate until the relative gap is at most ``tol``.
 
         With ``prove=False``, the spectral norms of large pairs are only estimated.
         """
+        if alpha == 0:
+            return self._least_squares(settings.max_iter)
+        tol, max_iter = settings.tol, settings.max_iter
         # Just below alpha_max the empty model is within tol, but has the wrong rank.
         stays_empty = self._penalty() == 0 and alpha >= self.alpha_max * (1 - ROUNDING)
         n_iter, next_check = 0, 0 if stays_empty else STEPS_PER_CHECK
@@ -92,7 +98,7 @@ class PairSolver:
                 if gap <= tol or final:
                     provable = all(term.provable for term in self._terms)
                     certified = prove and provable and self._cells.exact
-                    return Outcome(gap, n_iter, gap <= tol, certified)
+                    return Outcome(gap, n_iter, certified)
                 next_check = n_iter + max(STEPS_PER_CHECK, n_iter // 20)
             momentum = since_restart / (since_restart + 3)
             moves = self._step(alpha, momentum)
@@ -124,6 +130,36 @@ class PairSolver:
             scale = np.sign(largest) * np.sqrt(term.current.values)
             factors[pair] = (left * scale, right * scale)
         return PairwiseEffects(*self._cells.free_terms(fitted), factors)
+
+    def _least_squares(self, max_iter: int) -> Outcome:
+        """Fit without a penalty. LSQR from zero finds the pair terms of least Frobenius norm."""
+        cells, terms = self._cells, self._terms
+        if not terms or not cells.target.any():
+            return Outcome(0.0, 0, cells.exact)
+        for term in terms:
+            term.require_formable()
+        roots, ends = np.sqrt(cells.weights), np.cumsum([len(term.cells.flat) for term in terms])
+
+        def fitted(entries: np.ndarray) -> np.ndarray:
+            return cells.remove_main_effects(self._interactions(np.split(entries, ends[:-1])))
+
+        operator = LinearOperator(
+            (len(roots), ends[-1]),
+            matvec=lambda entries: roots * fitted(entries),
+            rmatvec=lambda v: np.concatenate(self._pulls(cells.remove_main_effects(v / roots))),
+            dtype=float,
+        )
+        unit = np.sqrt(cells.mean_square(cells.target))
+        entries, _, n_iter, missed, _, norm, condition, slope, *_ = lsqr(
+            operator, roots * cells.target / unit, atol=1e-12, btol=1e-12, iter_lim=max_iter
+        )
+        for term, own in zip(terms, np.split(unit * entries, ends[:-1]), strict=True):
+            term.settle_at(own)
+        self._residual = self._previous_residual = cells.target - fitted(unit * entries)
+        # LSQR estimates the smallest singular value, which turns the gradient into an excess loss.
+        excess = (unit * min(missed, slope * condition / (norm or 1.0))) ** 2 / 2
+        size = max(self._loss(), SMALLEST_SHARE_OF_EMPTY * self._empty_loss)
+        return Outcome(float(excess / size), n_iter, False)
 
     def _step(self, alpha: float, momentum: float) -> list[Move]:
         cells, terms = self._cells, self._terms

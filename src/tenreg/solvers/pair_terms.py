@@ -18,6 +18,8 @@ from tenreg.solvers.sparse_spectrum import (
 
 # Directions tracked beyond the current rank; new components grow out of them.
 SPARE_DIRECTIONS = 8
+# Without a penalty a matrix has full rank, so it must be formed.
+MOST_FORMED_ENTRIES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,21 @@ class AbstractPairTerm(ABC):
 
     def accept(self, move: Move) -> None:
         self.previous, self.current = self.current, move.to
+
+    def require_formable(self) -> None:
+        """Refuse a matrix that is too large for `settle_at`."""
+        rows, cols = self.cells.shape
+        if rows * cols > MOST_FORMED_ENTRIES:
+            raise ValueError(
+                f"alpha=0 would give a pair of {rows} x {cols} levels full rank, which is too "
+                "large. Give alpha a positive value."
+            )
+
+    def settle_at(self, entries: np.ndarray) -> None:
+        """End at the matrix that has these observed entries, and zeros elsewhere."""
+        left, values, right = _svd(self.cells.as_dense(entries))
+        rank = np.count_nonzero(values > 1e-10 * values[0])
+        self.current = Iterate(left[:, :rank], values[:rank], right[:, :rank], entries)
 
     def seen_change(self, move: Move, momentum: float) -> float:
         """Return the weighted square of the step, counting observed entries only."""

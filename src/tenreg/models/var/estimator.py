@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from tenreg.models.base import checked_settings, warn_if_unconverged
+from tenreg.models.base import checked_alpha, checked_settings, warn_if_unconverged
 from tenreg.models.var.backtest import Backtest, roll
 from tenreg.models.var.fitted import FittedVAR, checked_count
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.panel import Panel, read_exog, read_series
-from tenreg.models.var.recipes import Recipe, candidates, is_auto
+from tenreg.models.var.recipes import Recipe, candidates
 from tenreg.models.var.regression import Layout
 from tenreg.models.var.tuning import Member, Tuner, effort
 from tenreg.progress import Progress
+from tenreg.selection.options import is_auto
 from tenreg.solvers.problem import Settings
 
 AUTO_LAGS = (1, 2, 3, 4, 6, 8, 12)
@@ -152,7 +153,7 @@ class SparseVAR(FittedVAR):
         self, series: Panel, exog: np.ndarray, settings: Settings, progress: Progress
     ) -> tuple[Plan, pd.DataFrame | None, float]:
         """Return the settled plan, the trials, and the gap of any that missed its tolerance."""
-        alpha, orders = self._alpha(), self._orders(*series.values.shape)
+        alpha, orders = checked_alpha(self.alpha, "cv"), self._orders(*series.values.shape)
         horizon, max_radius = checked_count("horizon", self.horizon), self._max_radius(alpha)
         exog_lags = checked_count("exog_lags", self.exog_lags, 0) if exog.shape[1] else 0
         longest = Layout(orders[-1], exog_lags, bool(self.standardize), self._walks(series.names))
@@ -189,13 +190,6 @@ class SparseVAR(FittedVAR):
         ridge_unit = count / periods if alpha is None and self.standardize else 0.0
         limit = 1 if alpha == 0 else effort(lags, count)[1]
         return candidates(self.penalty, overrides, ridge_unit, limit)
-
-    def _alpha(self) -> float | None:
-        if isinstance(self.alpha, str) and self.alpha == "cv":
-            return None
-        if not isinstance(self.alpha, Real) or not 0 <= float(self.alpha) < np.inf:
-            raise ValueError(f"alpha must be 'cv' or a number >= 0; got {self.alpha!r}.")
-        return float(self.alpha)
 
     def _orders(self, periods: int, count: int) -> list[int]:
         if is_auto(self.lags):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tenreg.penalties import L1, Group, Hierarchical, Nuclear, Penalty
 from tenreg.penalties.base import BlockPenalty
+from tenreg.selection.options import is_auto, listed
 from tenreg.selection.study import Choice
 
 AXES = ("lag", "source", "target")
@@ -70,9 +71,9 @@ def candidates(
     if is_auto(penalty):
         recipes = _automatic(ridge_unit / CROSS_SHARE)[:limit]
     else:
-        recipes = [Recipe(_checked_penalty(one)) for one in _listed("penalty", penalty)]
+        recipes = [Recipe(_checked_penalty(one)) for one in listed(penalty, "penalty")]
     given = {
-        name: [_checked_strength(name, one) for one in _listed(name, value)]
+        name: [_checked_strength(name, one) for one in listed(value, name)]
         for name, value in overrides.items()
         if not is_auto(value)
     }
@@ -80,11 +81,6 @@ def candidates(
         dict(zip(given, values, strict=True)) for values in product(*given.values())
     ]
     return list(dict.fromkeys(replace(one, **change) for one in recipes for change in changes))
-
-
-def is_auto(value: Any) -> bool:
-    """Say whether a setting is left to the model."""
-    return isinstance(value, str) and value == "auto"
 
 
 def _automatic(ridge: float) -> list[Recipe]:
@@ -99,13 +95,6 @@ def _automatic(ridge: float) -> list[Recipe]:
         Recipe("low_rank"),
         Recipe("lags"),
     ]
-
-
-def _listed(name: str, value: Any) -> list[Any]:
-    values = list(value) if isinstance(value, list | tuple) else [value]
-    if not values:
-        raise ValueError(f"{name} is an empty list.")
-    return values
 
 
 def _checked_penalty(penalty: Any) -> str | Penalty:
