@@ -13,10 +13,12 @@ from tenreg.cli._options import (
     NO_COMPANION_FLAGS,
     ArrayFlags,
     Json,
+    MaxIter,
     Report,
     Scheduler,
     SideFlags,
     Switch,
+    Tol,
 )
 
 # A fit holds at least this many arrays the size of the coefficients.
@@ -46,10 +48,6 @@ class ModelFlags:
         The number of folds; 5 by default.
     alphas
         The number of alphas in the search; 50 by default.
-    tol
-        The relative duality gap to reach; 1e-4 by default.
-    max_iter
-        The most iterations for one alpha.
     seed
         Seeds the folds; 0 by default.
     jobs
@@ -64,8 +62,8 @@ class ModelFlags:
     classify: bool = False
     cv: int | None = None
     alphas: int | None = None
-    tol: float | None = None
-    max_iter: int | None = None
+    tol: Tol = None
+    max_iter: MaxIter = None
     seed: int | None = None
     jobs: int | None = None
 

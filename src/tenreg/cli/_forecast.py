@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from tenreg.cli._console import finish, flags_in_errors, noted, tell
-from tenreg.cli._options import NO_TABLE_FLAGS, Json, PlainTableFlags, Report, Switch, names_in
+from tenreg.cli._options import (
+    NO_TABLE_FLAGS,
+    Json,
+    MaxIter,
+    PlainTableFlags,
+    Report,
+    Switch,
+    Tol,
+    given,
+    names_in,
+)
 
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 Share = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
@@ -29,6 +39,8 @@ def forecast(
     lags: int | None = None,
     penalty: str | None = None,
     alpha: float | Literal["cv"] | None = None,
+    tol: Tol = None,
+    max_iter: MaxIter = None,
     json: Json = False,
     reading: PlainTableFlags = NO_TABLE_FLAGS,
 ) -> None:
@@ -70,11 +82,12 @@ def forecast(
     _results.check_outputs(outputs, [table])
     for path in filter(None, (out, intervals)):
         io.check_format(path, tables_only=True)
-    settings = _given(lags=lags, penalty=penalty, alpha=alpha)
-    options = _given(date=date, transform=transform) | reading.options()
+    settings = given(lags=lags, penalty=penalty, alpha=alpha, tol=tol, max_iter=max_iter)
+    options = given(date=date, transform=transform) | reading.options()
     if io.is_model_file(table):
-        if stray := [*settings, *options, *_given(columns=columns, exog=exog)]:
-            raise ValueError(f"--{stray[0]} applies to a table, but {table} is a saved model")
+        if stray := [*settings, *options, *given(columns=columns, exog=exog)]:
+            flag = stray[0].replace("_", "-")
+            raise ValueError(f"--{flag} applies to a table, but {table} is a saved model")
         model, metadata = io.load_with_metadata(table)
         if not hasattr(model, "forecast"):
             raise ValueError(f"{table}: holds no time series model; use tenreg predict")
@@ -105,10 +118,6 @@ def forecast(
         "forecast": forecasts.to_dict("list"),
     }
     finish(model.summary(), _results.described(model, notes) | result, outputs, json)
-
-
-def _given(**flags: Any) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
 
 
 def _check_size(count: int, steps: int, lags: int) -> None:
@@ -151,7 +160,7 @@ def _fitted(series: Any, exog: Any, settings: dict[str, Any]) -> Any:
             raise ValueError("--penalty ridge does not apply to forecasts")
         settings = settings | {"penalty": penalty}
     tell(f"Fitting SparseVAR to {len(series)} periods of {series.shape[1]} series.")
-    with flags_in_errors(["lags", "alpha", "penalty"]):
+    with flags_in_errors(["lags", "alpha", "penalty", "tol", "max_iter"]):
         return SparseVAR(**settings).fit(series, exog)
 
 

@@ -1,10 +1,21 @@
 """`tenreg fit-long`: main effects and pair interactions from a long table."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from tenreg.cli._console import finish, flags_in_errors, noted, tell
-from tenreg.cli._options import NO_TABLE_FLAGS, Json, PlainTableFlags, Report, names_in
+from tenreg.cli._options import (
+    NO_TABLE_FLAGS,
+    Json,
+    MaxIter,
+    PlainTableFlags,
+    Report,
+    Tol,
+    given,
+    names_in,
+)
 
 
 def fit_long(
@@ -14,10 +25,12 @@ def fit_long(
     out: Path,
     value: str | None = None,
     categories: str | None = None,
-    weight: str | None = None,
+    weight: Annotated[str | None, Parameter(name=["--weights", "--weight"])] = None,
     alpha: float | Literal["cv"] = "cv",
     balanced: bool = False,
     cv: int = 5,
+    tol: Tol = None,
+    max_iter: MaxIter = None,
     seed: int = 0,
     report: Report = None,
     json: Json = False,
@@ -65,8 +78,9 @@ def fit_long(
     weights = None if data.weights is None else data.weights[known]
     pair_weights = "balanced" if balanced else None
     model = PairwiseRegression(alpha, pair_weights=pair_weights, cv=cv, random_state=seed)
+    model.set_params(**given(tol=tol, max_iter=max_iter))
     tell(f"Fitting PairwiseRegression to {known.sum()} rows.")
-    with flags_in_errors(["alpha", "cv"]):
+    with flags_in_errors(["alpha", "cv", "tol", "max_iter"]):
         model.fit(data.categories[known], data.values[known], weights)
     _results.write_model(model, outputs, [table], notes=notes)
     finish(model.summary(), _results.described(model, notes), outputs, json)

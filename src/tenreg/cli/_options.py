@@ -11,7 +11,16 @@ Report: TypeAlias = Annotated[Path | None, Parameter(help="Also write an HTML re
 Scheduler: TypeAlias = Annotated[
     str | None, Parameter(help="The address of a Dask scheduler whose workers share the work.")
 ]
+Tol: TypeAlias = Annotated[
+    float | None, Parameter(help="The relative duality gap to reach; 1e-4 by default.")
+]
+MaxIter: TypeAlias = Annotated[int | None, Parameter(help="The most iterations for one alpha.")]
 Switch: TypeAlias = Annotated[bool | None, Parameter(negative=None, negative_bool="no-")]
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """Return the flags that were given, so that the library's defaults stand for the others."""
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def names_in(text: str | None) -> list[str] | None:
@@ -48,10 +57,10 @@ class TableFlags:
 
     def options(self) -> Any:
         """Return the flags that were given, as the readers' keyword arguments."""
-        given = {name: value for name, value in asdict(self).items() if value is not None}
+        found = given(**asdict(self))
         if self.separator in ("tab", r"\t"):
-            given["separator"] = "\t"
-        return given | {key: names_in(given[key]) for key in ("columns", "axes") if key in given}
+            found["separator"] = "\t"
+        return found | {key: names_in(found[key]) for key in ("columns", "axes") if key in found}
 
     @classmethod
     def names(cls) -> list[str]:
