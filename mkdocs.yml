@@ -19,7 +19,7 @@ nav:
   - Choosing a penalty: penalties.md
   - Tuning and accuracy: choosing.md
   - Worked examples:
-      - Arrays, images and EEG: studies.md
+      - Images, spectra and EEG: studies.md
       - Macro panels: forecasting.md
       - Ratings and long tables: long-tables.md
       - Data sets: datasets.md
