@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
@@ -105,6 +106,25 @@ def test_a_failed_command_fails_its_block():
 def test_links_lead_somewhere(name):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", PAGES[name])
     assert [target for target in targets if not ((ROOT / name).parent / target).exists()] == []
+
+
+def test_named_source_files_exist():
+    folders = ["benchmarks", "docs", "src", "tests"]
+    sources = [path.as_posix() for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    named = set(re.findall(r"`([\w/]+\.py)`", "\n".join(PAGES.values())))
+    assert {name for name in named if not any(s.endswith(f"/{name}") for s in sources)} == set()
+
+
+def test_benchmark_commands_have_their_scripts_and_flags():
+    text = "\n".join([*PAGES.values(), (ROOT / "benchmarks/README.md").read_text("utf-8")])
+    flags = defaultdict(set)
+    for script, arguments in re.findall(r"python (benchmarks/\w+\.py)([^`#\n]*)", text):
+        flags[script].update(re.findall(r"--[\w-]+", arguments))
+    for script, used in flags.items():
+        assert (ROOT / script).exists()
+        if used:
+            usage = subprocess.check_output([sys.executable, ROOT / script, "--help"], text=True)
+            assert used - set(re.findall(r"--[\w-]+", usage)) == set(), script
 
 
 def test_the_reference_has_every_public_name():
