@@ -32,6 +32,36 @@ def test_every_solver_hears_the_signal(stopped, estimator, penalty):
         estimator(penalty, alpha=0.01, ridge=0.1).fit(X, np.sign(y - y.mean()))
 
 
+def test_forecasts_long_tables_and_subsamples_hear_the_signal(stopped):
+    X, y = regression(shape=(3,))
+    for fit in (
+        lambda: tr.SparseVAR().fit(X),
+        lambda: tr.PairwiseRegression().fit(X.round(), y),
+        lambda: tr.stability_selection(X, y),
+    ):
+        with pytest.raises(KeyboardInterrupt):
+            fit()
+
+
+def test_a_long_call_is_not_waited_for():
+    release, cost, before = threading.Event(), interruption.LONG_CALL, set(threading.enumerate())
+
+    def endless():
+        _thread.interrupt_main()
+        release.wait(60)
+
+    with pytest.raises(KeyboardInterrupt):
+        interruption.interruptibly(endless, cost)
+    still_running = interruption.is_finishing()
+    release.set()
+    assert still_running and interruption.interruptibly(lambda: 7, cost) == 7
+    with pytest.raises(np.linalg.LinAlgError):
+        interruption.interruptibly(lambda: np.linalg.inv([[0.0]]), cost)
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    assert not interruption.is_finishing()
+
+
 def test_a_pass_over_stored_data_hears_the_signal(stopped, tmp_path):
     X, y = regression()
     np.save(tmp_path / "X.npy", X)

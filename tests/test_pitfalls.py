@@ -14,7 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_sample_weight_equivalence_on_dense_data,
+    parametrize_with_checks,
+)
 from threadpoolctl import threadpool_info
 
 import tenreg as tr
@@ -43,6 +46,10 @@ def assert_close(found, wanted, tol=1e-4):
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
+
+
+def test_weights_equal_repeats_in_the_default_search_for_a_classifier():
+    check_sample_weight_equivalence_on_dense_data("search", tr.TensorClassifierCV())
 
 
 def test_equals_scikit_learn():

@@ -21,7 +21,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run(arguments)
     except KeyboardInterrupt:
+        from tenreg.interruption import is_finishing
+
         tell("tenreg: interrupted")
+        if is_finishing():
+            sys.stderr.flush()
+            os._exit(INTERRUPTED)
         return INTERRUPTED
 
 

@@ -1,7 +1,7 @@
 """Running independent fits on threads, or on the workers of an active Dask client."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Event
 from typing import Any
@@ -12,10 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from tenreg.designs.base import Design
 from tenreg.designs.cluster import active_client
-from tenreg.interruption import stop_on
-
-# An endless wait would not hear Ctrl-C on Windows.
-POLL_SECONDS = 0.1
+from tenreg.interruption import result_of, stop_on
 
 
 def cluster_threads(design: Design) -> int:
@@ -56,10 +53,7 @@ def _on_threads(
     pool = ThreadPoolExecutor(jobs, "tenreg", stop_on, (stop,))
     with threadpool_limits(max(1, cpu_count() // jobs)):
         try:
-            for future in [pool.submit(function, *task) for task in tasks]:
-                while not future.done():
-                    wait([future], POLL_SECONDS)
-                yield future.result()
+            yield from map(result_of, [pool.submit(function, *task) for task in tasks])
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             stop.set()

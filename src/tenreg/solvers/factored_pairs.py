@@ -14,6 +14,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from tenreg.designs.cells import ObservedCells, sample_product
+from tenreg.interruption import checkpoint
 from tenreg.solvers.certificate import SMALLEST_SHARE_OF_EMPTY, relative_gap
 from tenreg.solvers.pair_terms import Move, pair_term
 from tenreg.solvers.problem import Settings
@@ -100,6 +101,7 @@ class PairSolver:
                     certified = prove and provable and self._cells.exact
                     return Outcome(gap, n_iter, certified)
                 next_check = n_iter + max(STEPS_PER_CHECK, n_iter // 20)
+            checkpoint()
             momentum = since_restart / (since_restart + 3)
             moves = self._step(alpha, momentum)
             lengths = np.array([move.from_current for move in moves])

@@ -9,6 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from tenreg.designs.cells import PairCells, sample_product
+from tenreg.interruption import interruptibly
+from tenreg.numerics.spectral import svd
 from tenreg.solvers.sparse_spectrum import (
     MAX_PROVABLE_SIDE,
     dense_norm,
@@ -197,10 +199,7 @@ def pair_term(cells: PairCells, weight: float, rng: np.random.Generator) -> Abst
 
 
 def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    try:
-        left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    except np.linalg.LinAlgError:
-        left, values, right = linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
+    left, values, right = interruptibly(lambda: svd(matrix), matrix.size * min(matrix.shape))
     return left, values, right.T
 
 

@@ -6,11 +6,13 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from tenreg.interruption import checkpoint, interruptibly
+
 # A proof holds the Gram matrix of the shorter side: 0.5 GB at this length.
 MAX_PROVABLE_SIDE = 8000
 # Below this length the exact eigenvalue is cheap enough to skip the Cholesky test.
 MAX_EXACT_SIDE = 500
-GRAM_ROWS_PER_PIECE = 256
+ROWS_PER_PIECE = 256
 
 
 def dense_norm(matrix: np.ndarray) -> float:
@@ -48,19 +50,27 @@ def prove_norm(matrix: sparse.csr_array, guess: float) -> float:
     side = wide.shape[0]
     if side > MAX_EXACT_SIDE and _is_below(wide, guess):
         return guess
-    top = linalg.eigvalsh(_gram(wide), subset_by_index=[side - 1, side - 1], overwrite_a=True)
-    return float(np.sqrt(max(top[0], 0.0)))
+    gram = _gram(wide)
+    return float(np.sqrt(max(interruptibly(lambda: np.linalg.eigvalsh(gram), side**3)[-1], 0.0)))
 
 
 def _is_below(wide: sparse.csr_array, bound: float) -> bool:
-    """Test the bound: it holds exactly when ``bound**2 - Gram`` has a Cholesky factor."""
+    """Test the bound: it holds exactly when ``bound**2 - Gram`` has a Cholesky factor.
+
+    The upper factor overwrites that matrix in pieces, between which Ctrl-C is heard.
+    """
     margin = _gram(wide)
     margin *= -1
     margin[np.diag_indices_from(margin)] += bound**2
-    try:
-        linalg.cholesky(margin, lower=True, overwrite_a=True, check_finite=False)
-    except linalg.LinAlgError:
-        return False
+    for start in range(0, len(margin), ROWS_PER_PIECE):
+        checkpoint()
+        piece = slice(start, start + ROWS_PER_PIECE)
+        rows = margin[piece, start:] - margin[:start, piece].T @ margin[:start, start:]
+        try:
+            corner = linalg.cholesky(rows[:, : len(rows)], lower=True, check_finite=False)
+        except linalg.LinAlgError:
+            return False
+        margin[piece, start:] = linalg.solve_triangular(corner, rows, lower=True)
     return True
 
 
@@ -68,8 +78,7 @@ def _gram(wide: sparse.csr_array) -> np.ndarray:
     side = wide.shape[0]
     tall = wide.T.tocsr()
     gram = np.empty((side, side))
-    for start in range(0, side, GRAM_ROWS_PER_PIECE):
-        piece = slice(start, start + GRAM_ROWS_PER_PIECE)
+    for start in range(0, side, ROWS_PER_PIECE):
+        piece = slice(start, start + ROWS_PER_PIECE)
         gram[piece] = (wide[piece] @ tall).toarray()
-    # The transposed view is in Fortran order, which LAPACK overwrites without a copy.
-    return gram.T
+    return gram
