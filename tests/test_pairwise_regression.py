@@ -185,8 +185,14 @@ def test_unseen_level_gets_the_mean_over_known_levels():
     np.testing.assert_allclose(
         model.predict(new), [model.predict(everyone).mean(), model.intercept_]
     )
-    with pytest.warns(UserWarning, match="'item'.*only in type"):
-        model.predict(table.astype({"item": str}))
+
+
+def test_labels_that_differ_only_in_type_are_the_same_level():
+    table, y = make_table()
+    as_text = table.astype({"item": str})
+    wanted = fit_at(0.1, table, y).predict(table)
+    np.testing.assert_allclose(fit_at(0.1, table, y).predict(as_text), wanted)
+    np.testing.assert_allclose(fit_at(0.1, as_text, y).predict(table), wanted, atol=1e-4)
 
 
 def test_containers_and_column_order_give_the_same_predictions():
@@ -332,7 +338,9 @@ def test_grid_search_prefers_a_model_with_pair_terms():
     assert search.best_params_ == {"alpha": 0.01} and search.best_score_ > 0.8
 
 
-def test_a_wrong_guess_of_the_spectral_norm_is_corrected(monkeypatch):
+@pytest.mark.parametrize("piece", [7, 100, 1000])
+def test_a_wrong_guess_of_the_spectral_norm_is_corrected(monkeypatch, piece):
+    monkeypatch.setattr(sparse_spectrum, "ROWS_PER_PIECE", piece)
     monkeypatch.setattr(sparse_spectrum, "MAX_EXACT_SIDE", 0)
     matrix = sparse.random_array((400, 300), density=0.05, format="csr", rng=0)
     norm = np.linalg.norm(matrix.toarray(), 2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -82,19 +81,13 @@ def encode(table: Any, levels: dict[Hashable, pd.Index]) -> np.ndarray:
 
 
 def level_numbers(labels: Any, levels: pd.Index) -> np.ndarray:
-    """Return each label's position among ``levels``, or -1."""
+    """Return each label's position among ``levels``, or -1. Failing 7, "7" finds the level 7."""
     labels = pd.Index(labels, tupleize_cols=False)
     numbers = levels.get_indexer(labels)
-    unseen = labels[numbers < 0].unique()
-    if len(unseen):
-        # Reading 7 at fit and "7" at predict would otherwise drop a column's effects silently.
-        lookalikes = unseen[unseen.astype(str).isin(levels.astype(str))].tolist()
-        if lookalikes:
-            warnings.warn(
-                f"Column {levels.name!r} has labels such as {lookalikes[0]!r} that differ from a "
-                f"known level only in type, and count as unseen. Convert them to {levels.dtype}.",
-                stacklevel=2,
-            )
+    if (unseen := numbers < 0).any():
+        texts = levels.astype(str)
+        clear = np.flatnonzero(~texts.duplicated(keep=False))
+        numbers[unseen] = np.append(clear, -1)[texts[clear].get_indexer(labels[unseen].astype(str))]
     return numbers
 
 
