@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from tenreg.cli._cluster import on_cluster
 from tenreg.cli._console import finish, flags_in_errors, noted, tell
 from tenreg.cli._options import (
+    ESTIMATOR_FLAGS,
     NO_ARRAY_FLAGS,
     NO_COMPANION_FLAGS,
     ArrayFlags,
@@ -16,6 +17,7 @@ from tenreg.cli._options import (
     MaxIter,
     Report,
     Scheduler,
+    Seed,
     SideFlags,
     Switch,
     Tol,
@@ -48,8 +50,6 @@ class ModelFlags:
         The number of folds; 5 by default.
     alphas
         The number of alphas in the search; 50 by default.
-    seed
-        Seeds the folds; 0 by default.
     jobs
         Threads that share the search.
     """
@@ -64,7 +64,7 @@ class ModelFlags:
     alphas: int | None = None
     tol: Tol = None
     max_iter: MaxIter = None
-    seed: int | None = None
+    seed: Seed = None
     jobs: int | None = None
 
     def settings(self) -> dict[str, Any]:
@@ -74,8 +74,6 @@ class ModelFlags:
         names = {"seed": "random_state", "jobs": "n_jobs"}
         given = {names.get(k, k): v for k, v in asdict(self).items() if v is not None}
         del given["penalty"], given["classify"]
-        if self.cv is not None and self.cv < 2:
-            raise ValueError(f"--cv needs 2 folds or more, not {self.cv}")
         penalties = [parse_penalty(text) for text in self.penalty if self.penalty != ("auto",)]
         if penalties:
             given["penalty"] = penalties if len(penalties) > 1 else penalties[0]
@@ -83,7 +81,7 @@ class ModelFlags:
             del given["alpha"]
         elif len(penalties) != len(self.penalty) or len(penalties) > 1:
             raise ValueError("comparing penalties needs --alpha cv")
-        elif self.cv or self.alphas or self.jobs:
+        elif (self.cv, self.alphas, self.jobs) != (None, None, None):
             raise ValueError("--cv, --alphas and --jobs apply only to --alpha cv")
         return given
 
@@ -157,8 +155,6 @@ def fit(
     notes = noted(x_file, covariates.notes) + noted(y_file, responses.notes)
     if coefficients:
         io.check_format(coefficients, images=covariates.affine is not None)
-    if model.alpha == "cv" and (folds := model.cv or 5) > len(covariates.values):
-        raise ValueError(f"{len(covariates.values)} samples are too few for --cv {folds}")
     shape = covariates.values.shape[1:] + responses.values.shape[1:]
     io.check_memory(shape, 8 * _COPIES, work=f"fitting coefficients of shape {shape}")
     io.check_memory([model.alphas or 1, model.cv or 5], 800, work=f"--alphas {model.alphas}")
@@ -183,7 +179,7 @@ def fit(
     targets = np.asarray(responses.values) if classifies else _samples.labelled(responses)
     tell(f"Fitting {type(estimator).__name__} to {len(targets)} samples.")
     samples = _samples.labelled(_samples.loaded_if_small(covariates))
-    with on_cluster(scheduler), flags_in_errors(["alpha", "alphas", "ridge", "tol", "max_iter"]):
+    with on_cluster(scheduler), flags_in_errors([*ESTIMATOR_FLAGS, "alphas", "ridge"]):
         estimator.fit(samples, targets, **extras)
 
     layout = io.layout_of(x_file, covariates, x_options)

@@ -7,11 +7,13 @@ from cyclopts import Parameter
 
 from tenreg.cli._console import finish, flags_in_errors, noted, tell
 from tenreg.cli._options import (
+    ESTIMATOR_FLAGS,
     NO_TABLE_FLAGS,
     Json,
     MaxIter,
     PlainTableFlags,
     Report,
+    Seed,
     Tol,
     given,
     names_in,
@@ -31,7 +33,7 @@ def fit_long(
     cv: int = 5,
     tol: Tol = None,
     max_iter: MaxIter = None,
-    seed: int = 0,
+    seed: Seed = None,
     report: Report = None,
     json: Json = False,
     reading: PlainTableFlags = NO_TABLE_FLAGS,
@@ -56,8 +58,6 @@ def fit_long(
         Even out the penalty between pairs of columns with few and many levels.
     cv
         The number of folds; 5 by default.
-    seed
-        Seeds the folds; 0 by default.
     """
     from tenreg import PairwiseRegression, io
     from tenreg.cli import _results
@@ -77,10 +77,10 @@ def fit_long(
     notes = noted(table, [*data.notes, *dropped])
     weights = None if data.weights is None else data.weights[known]
     pair_weights = "balanced" if balanced else None
-    model = PairwiseRegression(alpha, pair_weights=pair_weights, cv=cv, random_state=seed)
-    model.set_params(**given(tol=tol, max_iter=max_iter))
+    model = PairwiseRegression(alpha, pair_weights=pair_weights, cv=cv)
+    model.set_params(**given(tol=tol, max_iter=max_iter, random_state=seed))
     tell(f"Fitting PairwiseRegression to {known.sum()} rows.")
-    with flags_in_errors(["alpha", "cv", "tol", "max_iter"]):
+    with flags_in_errors(ESTIMATOR_FLAGS):
         model.fit(data.categories[known], data.values[known], weights)
     _results.write_model(model, outputs, [table], notes=notes)
     finish(model.summary(), _results.described(model, notes), outputs, json)

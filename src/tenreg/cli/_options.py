@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
 Json: TypeAlias = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Report: TypeAlias = Annotated[Path | None, Parameter(help="Also write an HTML report here.")]
@@ -15,7 +15,14 @@ Tol: TypeAlias = Annotated[
     float | None, Parameter(help="The relative duality gap to reach; 1e-4 by default.")
 ]
 MaxIter: TypeAlias = Annotated[int | None, Parameter(help="The most iterations for one alpha.")]
+Seed: TypeAlias = Annotated[
+    int | None,
+    Parameter(help="Seeds the folds; 0 by default.", validator=validators.Number(gte=0)),
+]
 Switch: TypeAlias = Annotated[bool | None, Parameter(negative=None, negative_bool="no-")]
+
+# The settings that every estimator has, and that its refusals name as flags.
+ESTIMATOR_FLAGS = ("alpha", "cv", "tol", "max_iter")
 
 
 def given(**flags: Any) -> dict[str, Any]:

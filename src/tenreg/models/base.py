@@ -31,9 +31,16 @@ def checked_settings(tol: Any, max_iter: Any, random_state: Any = 0) -> Settings
         raise ValueError(f"max_iter must be a positive integer; got {max_iter!r}.")
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)
-    elif not isinstance(random_state, Integral):
+    elif not isinstance(random_state, Real | str):
         random_state = np.random.default_rng(random_state).integers(2**31)
-    return Settings(float(tol), int(max_iter), int(random_state))
+    return Settings(float(tol), int(max_iter), checked_count("random_state", random_state, 0))
+
+
+def checked_count(name: str, value: Any, least: int = 1) -> int:
+    """Return a setting that must be a whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+    return int(value)
 
 
 def checked_alpha(alpha: Any, rule: str) -> float | None:

@@ -34,6 +34,12 @@ class Coding:
             None if c.dtype.kind == "f" else sorted(set(c.tolist()), key=str)
             for c in columns.values()
         ]
+        for (name, column), found in zip(columns.items(), levels, strict=True):
+            if found is not None and len(found) == len(column) > 1:
+                raise ValueError(
+                    f"The confounder {name!r} has a different category in every row, so it would "
+                    "explain all of y. Drop it if it is an id; convert dates or text to numbers."
+                )
         return cls(list(columns), levels, has_baseline)
 
     @property

@@ -25,6 +25,8 @@ def as_samples(X: Any) -> Any:
     """Return X as an array of real numbers. Large, lazy and sparse arrays stay as they are."""
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
+    if is_pandas(X) and X.ndim == 2:
+        _require_numbers(X)
     usable = hasattr(X, "shape") and len(X.shape) >= 2 and 0 not in X.shape
     if usable and is_device_array(X):
         return X
@@ -118,10 +120,11 @@ class Schema:
                 own = labels.to_xarray(np.zeros(given, bool))
                 mask = (own | mask.astype(bool)).transpose(*own.dims)
             mask = np.asarray(mask)
-            if mask.shape != shape or not np.isin(mask, (0, 1)).all() or not mask.any():
+            if mask.shape != shape:
+                raise ValueError(f"mask must have a sample's shape, {shape}, not {mask.shape}.")
+            if not np.isin(mask, (0, 1)).all() or not mask.any():
                 raise ValueError(
-                    f"mask must be a boolean array of shape {shape}, True where X exists; "
-                    f"got shape {mask.shape}."
+                    "mask must hold only True and False, and be True somewhere: where X exists."
                 )
             absent = np.flatnonzero(mask == 0)
         coding = None if confounders is None else Coding.learn(confounders, fit_intercept)
@@ -184,10 +187,7 @@ class Schema:
             values = align(values, labels, self.given_labels, "X")
         found, rows = tuple(values.shape[1:]), values.shape[0]
         if found != self.given:
-            raise ValueError(
-                f"X has {prod(found)} features, but {owner} is expecting {prod(self.given)} "
-                f"features as input: samples of shape {self.given}, not {found}."
-            )
+            raise ValueError(_wrong_shape(owner, self.given, tuple(values.shape)))
         if (confounders is None) != (self.coding is None):
             raise ValueError(
                 f"The model was fitted {'with' if self.coding else 'without'} confounders; "
@@ -207,6 +207,25 @@ class Schema:
         design = make_design(values, memory=memory, centred=centred, absent=self.absent)
         design.require_finite(self.shape)
         return design, free, memory
+
+
+def _wrong_shape(owner: str, wanted: Axes, shape: Axes) -> str:
+    if len(wanted) == len(shape) - 1 == 1:
+        return f"X has {shape[1]} features, but {owner} is expecting {wanted[0]} features as input."
+    hint = " For one sample, pass X[None]." if shape == wanted else ""
+    return f"{owner} was fitted on samples of shape {wanted}, not {shape[1:]}.{hint}"
+
+
+def _require_numbers(frame: Any) -> None:
+    """Name the first column of a DataFrame that holds text or dates."""
+    for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        try:
+            column.dropna().astype(object).to_numpy(float)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"Column {name!r} of X does not hold numbers. Drop it, convert it, or pass it "
+                "among the confounders."
+            ) from None
 
 
 def _column_positions(unpenalized: Any, shape: Axes, labels: Labels | None) -> list[int]:

@@ -11,6 +11,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from tenreg.models.labels import same_samples
+
 
 @dataclass(frozen=True)
 class LongTable:
@@ -37,9 +39,10 @@ def read_training_table(table: Any, y: Any, sample_weight: Any) -> LongTable:
         raise ValueError("The table has no rows.")
     if y is None:
         raise ValueError("PairwiseRegression requires y to be passed, but the target y is None.")
-    values = _one_number_per_row(y, "y", len(frame))
+    values = _one_number_per_row(same_samples(table, y, "y"), "y", len(frame))
     weights = np.ones(len(frame))
     if sample_weight is not None:
+        sample_weight = same_samples(table, sample_weight, "sample_weight")
         weights = _one_number_per_row(sample_weight, "sample_weight", len(frame))
         if weights.min() < 0 or weights.max() == 0:
             raise ValueError("sample_weight must be non-negative and not all zero.")

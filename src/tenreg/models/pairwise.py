@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from itertools import combinations
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tenreg.designs.cells import ObservedCells
-from tenreg.models.base import checked_alpha, checked_settings, warn_if_unconverged
+from tenreg.models.base import checked_alpha, checked_count, checked_settings, warn_if_unconverged
+from tenreg.models.labels import same_samples
 from tenreg.models.long_table import LongTable, encode, level_numbers, read_training_table
 from tenreg.models.pairwise_search import make_folds, resolve_pair_weights, search_alpha
 from tenreg.progress import Progress
@@ -95,6 +95,7 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
         solver, search = self._solver(table, settings.seed), None
         if alpha is None:
             weights = resolve_pair_weights(self.pair_weights, table)
+            groups = same_samples(X, groups, "groups")
             folds = make_folds(table, self.cv, groups, weights, settings.seed)
             with Progress(self.verbose) as progress:
                 search = search_alpha(
@@ -141,7 +142,7 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
         levels. Labels in ``exclude`` are skipped. ``largest=False`` ranks from the smallest.
         """
         check_is_fitted(self, "factors_")
-        check_scalar(k, "k", Integral, min_val=1)
+        k = checked_count("k", k)
         names, context = list(self.main_effects_), dict({} if given is None else given)
         if unknown := [name for name in (column, *context) if name not in names]:
             raise ValueError(f"The model has no columns {unknown}; it has {names}.")
@@ -153,7 +154,10 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
         for name, label in context.items():
             codes[names.index(name)] = level_numbers([label], self.main_effects_[name].index)
         scores = pd.Series(self._effects().predict(codes), candidates, name="prediction")
-        scores = scores[~candidates.isin([exclude] if isinstance(exclude, str) else list(exclude))]
+        skipped = level_numbers(
+            [exclude] if isinstance(exclude, str) else list(exclude), candidates
+        )
+        scores = scores[~np.isin(np.arange(len(scores)), skipped)]
         return scores.sort_values(ascending=not largest, kind="stable").head(k)
 
     def summary(self) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.models.base import checked_alpha, checked_settings, warn_if_unconverged
+from tenreg.models.base import checked_alpha, checked_count, checked_settings, warn_if_unconverged
 from tenreg.models.data import prepare
 from tenreg.models.labels import Labels, same_samples
 from tenreg.numerics.arrays import Axes
@@ -14,6 +14,7 @@ from tenreg.penalties.axes import in_batch, others
 from tenreg.progress import Progress
 from tenreg.selection.parallel import cluster_threads, spread
 from tenreg.selection.pivotal import pivotal_alpha
+from tenreg.selection.splits import checked_groups
 from tenreg.selection.study import Choice, Study
 from tenreg.solvers.path import solve
 from tenreg.solvers.problem import Settings
@@ -85,8 +86,7 @@ def stability_selection(
         `sample_weight`, `confounders`, `fit_intercept`, `mask`, `scale_per` and the like.
     """
     settings, alpha = checked_settings(tol, max_iter, random_state), checked_alpha(alpha, "pivotal")
-    if n_subsamples < 1:
-        raise ValueError(f"n_subsamples must be at least 1; got {n_subsamples}.")
+    n_subsamples = checked_count("n_subsamples", n_subsamples)
     classify = np.asarray(y).dtype.kind in "OUSb" if classify is None else classify
     data = prepare(X, y, owner="stability_selection", classify=classify, **options)
     study = data.study
@@ -98,7 +98,7 @@ def stability_selection(
             f"{penalty!r} selects no entries, fibers or slices, so there is nothing to count."
         )
     alpha = pivotal_alpha(problem, resolved, settings)[0] if alpha is None else alpha
-    groups = same_samples(X, groups, "groups")
+    groups = checked_groups(same_samples(X, groups, "groups"), study.design.shape[0])
     halves = _halves(study.loss.folds.weights > 0, groups, data.codes, n_subsamples, settings.seed)
     count = np.ceil(2 * problem.bytes_per_alpha * n_subsamples / study.memory)
     batches = np.array_split(
@@ -137,10 +137,8 @@ def _halves(
     usable: np.ndarray, groups: Any, codes: np.ndarray | None, count: int, seed: int
 ) -> np.ndarray:
     """Return which samples each subsample holds."""
-    if groups is not None and np.shape(groups) != usable.shape:
-        raise ValueError(f"groups must have shape {usable.shape}, not {np.shape(groups)}.")
     rows, generator = np.flatnonzero(usable), np.random.default_rng(seed)
-    _, first, unit = np.unique(rows if groups is None else np.asarray(groups)[rows], True, True)
+    _, first, unit = np.unique(rows if groups is None else groups[rows], True, True)
     strata = np.zeros(len(first)) if codes is None else codes[rows[first]]
     chosen = np.zeros((count, len(first)))
     for stratum in np.unique(strata):

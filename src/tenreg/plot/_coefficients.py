@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from tenreg.models.labels import Labels
 from tenreg.models.var.recipes import AXES
@@ -24,6 +25,10 @@ _MOST_BARS = 40
 
 
 def _labelled_coef(model: Any) -> tuple[np.ndarray, Labels]:
+    if hasattr(model, "fit"):
+        if hasattr(model, "top_k"):
+            raise ValueError("A PairwiseRegression has no coefficient tensor; see its factors_.")
+        check_is_fitted(model, "coef_")
     coef = np.asarray(getattr(model, "coef_", model), dtype=float)
     if hasattr(model, "series_"):
         names = model.series_.names.tolist()

@@ -25,8 +25,8 @@ def given_alphas(alphas: Any) -> np.ndarray:
 
 def geometric(top: float, count: int, eps: float, floor: float | None = None) -> np.ndarray:
     """Return `count` alphas from `top` to ``eps * top``, and on at that pace to ``floor * top``."""
-    if not 0 < eps <= 1:
-        raise ValueError(f"eps must be above 0 and at most 1; got {eps}.")
+    if isinstance(eps, str | None) or not 0 < eps <= 1:
+        raise ValueError(f"eps must be above 0 and at most 1; got {eps!r}.")
     ratio = eps ** (1 / max(count - 1, 1))
     if floor is not None and count > 1 and floor < eps < 1:
         count += min(int(np.log(floor / eps) / np.log(ratio)), 10 * count)

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from tenreg.models.base import checked_alpha, checked_settings, warn_if_unconverged
+from tenreg.models.base import checked_alpha, checked_count, checked_settings, warn_if_unconverged
 from tenreg.models.var.backtest import Backtest, roll
-from tenreg.models.var.fitted import FittedVAR, checked_count
+from tenreg.models.var.fitted import FittedVAR
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.panel import Panel, read_exog, read_series
 from tenreg.models.var.recipes import Recipe, candidates
 from tenreg.models.var.regression import Layout
 from tenreg.models.var.tuning import Member, Tuner, effort
 from tenreg.progress import Progress
-from tenreg.selection.options import is_auto
+from tenreg.selection.options import is_auto, listed
 from tenreg.solvers.problem import Settings
 
 AUTO_LAGS = (1, 2, 3, 4, 6, 8, 12)
@@ -155,6 +155,8 @@ class SparseVAR(FittedVAR):
         """Return the settled plan, the trials, and the gap of any that missed its tolerance."""
         alpha, orders = checked_alpha(self.alpha, "cv"), self._orders(*series.values.shape)
         horizon, max_radius = checked_count("horizon", self.horizon), self._max_radius(alpha)
+        if self.standardize not in (True, False):
+            raise ValueError(f"standardize must be True or False; got {self.standardize!r}.")
         exog_lags = checked_count("exog_lags", self.exog_lags, 0) if exog.shape[1] else 0
         longest = Layout(orders[-1], exog_lags, bool(self.standardize), self._walks(series.names))
         windows = effort(longest.lags, len(series.names))[0]
@@ -195,8 +197,7 @@ class SparseVAR(FittedVAR):
         if is_auto(self.lags):
             most = min(periods // ROWS_PER_LAG, MOST_REGRESSORS // count)
             return [lags for lags in AUTO_LAGS if lags <= max(most, 1)]
-        listed = self.lags if isinstance(self.lags, list | tuple | range) and self.lags else None
-        return sorted({checked_count("lags", lags) for lags in listed or [self.lags]})
+        return sorted({checked_count("lags", lags) for lags in listed(self.lags, "lags")})
 
     def _max_radius(self, alpha: float | None) -> float:
         if is_auto(self.max_radius):

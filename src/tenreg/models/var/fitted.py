@@ -1,6 +1,6 @@
 """What a fitted autoregression can tell: forecasts, responses, the network, a summary."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from tenreg.models.base import checked_count
 from tenreg.models.var.calendar import spell
 from tenreg.models.var.dynamics import Process, impact_matrix, responses, run
 from tenreg.models.var.fitting import Fit, Plan
@@ -23,13 +24,6 @@ class Interval(NamedTuple):
 
     lower: Any
     upper: Any
-
-
-def checked_count(name: str, value: Any, least: int = 1) -> int:
-    """Return a setting that must be a whole number."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
-    return int(value)
 
 
 def _checked_level(level: Any) -> float:
