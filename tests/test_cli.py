@@ -89,6 +89,20 @@ def test_matlab_samples_stay_last_even_when_shapes_could_mislead(run, refusal):
     assert "--x.sample-axis as" in refusal("fit square.mat y.npy --out m")
 
 
+def test_a_response_in_the_same_table_is_no_covariate(run, refusal):
+    pd.DataFrame(X[:, 0], IDS, list("abcd")).assign(score=y).to_csv("all.csv")
+    run(f"fit all.csv ./all.csv --y.columns score {FIT}")
+    np.testing.assert_allclose(tr.load("m").coef_, expected(X[:, 0]).coef_, atol=1e-5)
+    assert run("predict m all.csv --out p.csv")["shape"] == [30]
+    assert "no columns beside" in refusal(f"fit all.csv all.csv --y.columns a,b,c,d,score {FIT}")
+
+
+@pytest.mark.filterwarnings("always::sklearn.exceptions.ConvergenceWarning")
+def test_a_warning_names_flags(capsys):
+    assert main(shlex.split(f"fit x.npy y.npy {FIT} --max-iter 1")) == 0
+    assert "Raise --max-iter or --alpha" in capsys.readouterr().err
+
+
 def test_tables_are_matched_by_id_and_by_column_name(run):
     table = pd.DataFrame(X[:, 0], IDS, ["a", "b", "<script>", "=1+1"])
     table.to_csv("x.csv", sep=";", decimal=",")

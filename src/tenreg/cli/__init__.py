@@ -67,4 +67,5 @@ def _explained(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    tell(f"tenreg: warning: {as_flags(str(message), ['max_iter', 'tol'])}")
+    text = as_flags(str(message), ["max_iter", "tol"])
+    tell(f"tenreg: warning: {text.replace('max_iter or alpha', '--max-iter or --alpha')}")

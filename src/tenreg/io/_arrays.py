@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -88,10 +89,13 @@ def read_pair(
     """Read covariates and responses, and line up their samples.
 
     `x` and `y` hold each file's options. Variables called X and Y are preferred, and either
-    file's number of samples may settle the other's sample axis. See `match_samples`.
+    file's number of samples may settle the other's sample axis. If one table holds both,
+    X by default has the columns that Y does not. See `match_samples`.
     """
     paths, options = (x_path, y_path), (x or {}, y or {})
-    stored = [open_stored(*arguments) for arguments in zip(paths, "XY", options, strict=True)]
+    taken = [value] if (value := options[1].get("value")) else options[1].get("columns") or ()
+    taken = taken if Path(x_path).resolve() == Path(y_path).resolve() else ()
+    stored = [open_stored(x_path, "X", options[0], taken), open_stored(y_path, "Y", options[1])]
     lengths: list[tuple[int, ...]] = []
     for path, array, given in zip(paths, stored, options, strict=True):
         with naming(path):
@@ -166,7 +170,9 @@ def oriented(
         return stored.samples_first(options.get("sample_axis"), n_samples)
 
 
-def open_stored(path: FilePath, role: str, options: ArrayOptions) -> Stored:
+def open_stored(
+    path: FilePath, role: str, options: ArrayOptions, responses: Sequence[str] = ()
+) -> Stored:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     given.pop("sample_axis", None)
     lazy = given.pop("lazy", False)
@@ -196,7 +202,8 @@ def open_stored(path: FilePath, role: str, options: ArrayOptions) -> Stored:
             if axes:
                 stored = Stored(pivoted_array(table, id, axes, value), axis=0)
             else:
-                stored = Stored(wide_array(table, id, [value] if value else columns), axis=0)
+                columns = [value] if value else columns
+                stored = Stored(wide_array(table, id, columns, responses), axis=0)
         return replace(stored, data=replace(stored.data, values=_usable(stored.data.values)))
 
 

@@ -12,11 +12,18 @@ from tenreg.io._dates import parse_dates
 from tenreg.io._table import Table, TableOptions, open_table
 
 
-def wide_array(table: Table, id: str | None, columns: Sequence[str] | None) -> ArrayData:
-    """Read a row for each sample. One column gives a vector, of numbers or class labels."""
-    chosen = table.find_all(columns) if columns else []
-    id = _id_column(table, chosen) if id is None else table.find(id)
-    names = chosen or [name for name in table.names if name != id]
+def wide_array(
+    table: Table, id: str | None, columns: Sequence[str] | None, responses: Sequence[str] = ()
+) -> ArrayData:
+    """Read a row for each sample. One column gives a vector, of numbers or class labels.
+
+    By default, all columns are read but the id and the `responses`.
+    """
+    chosen, skipped = (table.find_all(names) if names else [] for names in (columns, responses))
+    id = _id_column(table, [*chosen, *skipped]) if id is None else table.find(id)
+    names = chosen or [name for name in table.names if name not in (id, *skipped)]
+    if skipped and not names:
+        raise ValueError("the table has no columns beside the responses")
     table.note_unused([id, *names])
     ids = None if id is None else _keys(table, id).astype(str)
     worded = [name for name in names if table.kind(name) in ("text", "date")]

@@ -34,6 +34,8 @@ def spread(
     n_jobs: int | None = None,
 ) -> Iterator[Any]:
     """Yield ``function(shared, *task)`` for each task, in order. `shared` holds the `design`."""
+    if n_jobs == 0:
+        raise ValueError("The number of jobs must be positive, or -1 for all cores.")
     if len(tasks) > 1 and n_jobs != 1 and cluster_threads(design):
         # Every worker gets the data once, so none is lost with a worker.
         with parallel_config(backend="dask", scatter=[shared]):
