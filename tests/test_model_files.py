@@ -1,5 +1,6 @@
 """Saved models come back whole, and files that cannot be trusted are refused."""
 
+import json
 import zipfile
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ RNG = np.random.default_rng(0)
 X = RNG.standard_normal((40, 3, 4, 2))
 y = 2 * X[:, 0, 1, 0] - X[:, 2, 1, 1] + 0.1 * RNG.standard_normal(40)
 SERIES = RNG.standard_normal((60, 3)).cumsum(axis=0) * 0.1 + RNG.standard_normal((60, 3))
+FIXTURES = Path(__file__).parent / "fixtures" / "v1"
 QUICK = {"alphas": 4, "eps": 0.05, "ridge": 0.0, "debias": False, "standardize": False}
 
 
@@ -196,6 +198,39 @@ def test_edited_files_are_refused(saved, path, old, new, message):
         tr.load(path)
 
 
+def places(node):
+    """Yield every container in a JSON document with each of its keys."""
+    for key in range(len(node)) if isinstance(node, list) else node:
+        yield node, key
+        if isinstance(node[key], list | dict):
+            yield from places(node[key])
+
+
+@pytest.mark.parametrize("tag", ESTIMATORS)
+def test_random_edits_are_refused_in_one_line_or_load(tag, path):
+    with zipfile.ZipFile(FIXTURES / f"{tag}.tenreg") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    strays = [None, -1, 10**30, 0.5, "", [], {}, {"array": 99}, {"array": 0}, {"tuple": 3}]
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(60):
+        document = json.loads(members["model.json"])
+        found = list(places(document))
+        node, key = found[rng.integers(len(found))]
+        if rng.random() < 0.2:
+            del node[key]
+        else:
+            node[key] = strays[rng.integers(len(strays))]
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in (members | {"model.json": json.dumps(document)}).items():
+                archive.writestr(name, content)
+        try:
+            assert type(tr.load(path)).__module__.startswith("tenreg.models.")
+        except ValueError as error:
+            assert str(error).startswith(str(path)) and "\n" not in str(error)
+            refused += 1
+    assert refused > 15
+
+
 def test_every_tag_names_a_class():
     for classes in (ESTIMATORS, RECORDS):
         assert all(isinstance(class_of(tag, classes), type) for tag in classes)
@@ -205,7 +240,7 @@ def test_every_tag_names_a_class():
 
 @pytest.mark.parametrize("tag", ESTIMATORS)
 def test_version_1_files_still_predict_what_they_did(tag):
-    model, stored = load_with_metadata(Path(__file__).parent / "fixtures" / "v1" / f"{tag}.tenreg")
+    model, stored = load_with_metadata(FIXTURES / f"{tag}.tenreg")
     assert type(model) is class_of(tag, ESTIMATORS)
     found = getattr(model, stored["call"])(*stored["arguments"])
     np.testing.assert_allclose(found, stored["expected"], rtol=1e-10)

@@ -133,6 +133,22 @@ def test_integer_weights_equal_repeated_rows(penalty):
     )
 
 
+@pytest.mark.parametrize("name", [name for name in KINDS if KINDS[name].certified])
+def test_classifiers_ignore_units_shifts_storage_and_how_rows_are_weighted(name):
+    X, score = regression(noise=3)
+    y, weights = score > np.median(score), np.random.default_rng(0).integers(4, size=40)
+    X = np.round(3 * X)
+
+    def coef(X, y, weights=None, unit=1.0):
+        model = tr.TensorClassifier(KINDS[name], alpha=0.1 * unit, tol=1e-9)
+        return unit * model.fit(X, y, weights).coef_
+
+    wanted = coef(X.repeat(weights, axis=0), y.repeat(weights))
+    assert wanted.any()
+    assert_close(coef(np.asfortranarray(X, dtype=int) + 1000, y, weights), wanted)
+    assert_close(coef(1e-6 * X, y, weights, unit=1e-6), wanted)
+
+
 def test_grid_does_not_depend_on_how_rows_are_weighted():
     X, y = regression(20)
     weights = np.random.default_rng(0).integers(6, size=20)
@@ -346,10 +362,13 @@ def test_the_other_svd_driver_takes_over(monkeypatch):
 
 
 def test_global_state_is_left_alone():
-    tr.TensorRegressionCV(tr.L1()).fit(*regression())
-    before = np.random.get_state()[1].copy(), threadpool_info()  # noqa: NPY002
-    tr.TensorRegressionCV([tr.L1(), tr.Group(per=0)], n_jobs=2, random_state=None).fit(
-        *regression()
-    )
-    np.testing.assert_array_equal(np.random.get_state()[1], before[0])  # noqa: NPY002
+    X, y = regression()
+    tr.TensorRegressionCV(tr.L1()).fit(X, y)
+    before = np.random.get_state(), threadpool_info()  # noqa: NPY002
+    tr.TensorRegressionCV([tr.L1(), tr.Group(per=0)], n_jobs=2, random_state=None).fit(X, y)
+    tr.TensorClassifier(random_state=None).fit(X, y > y.mean())
+    tr.PairwiseRegression(alphas=3, random_state=None).fit(X[:, 0, 0].round(), y)
+    tr.SparseVAR(1, "entries").fit(X[:, 0, 0]).forecast_interval(2)
+    tr.stability_selection(X, y, n_subsamples=4, random_state=None)
+    np.testing.assert_equal(np.random.get_state(), before[0])  # noqa: NPY002
     assert threadpool_info() == before[1]
