@@ -6,6 +6,7 @@ from cases import ALL, regression
 
 import tenreg as tr
 from tenreg import datasets as ds
+from tenreg.experiments.cells import Cell
 
 
 def error(model, data):
@@ -115,6 +116,13 @@ def test_the_search_finds_the_structure(coef, kinds):
     model = tr.TensorRegressionCV().fit(data.X, data.y)
     assert model.penalty_ in kinds and error(model, data) < 0.17
     assert repr(model.penalty_) in model.summary() and "plain ridge: +" in model.summary()
+
+
+def test_a_near_tie_with_the_empty_model_is_not_worse_than_it():
+    # In this draw, only the test for signal of no particular structure finds any.
+    data = Cell("var_low_rank", 2000, 20, 10, 5, sigma=0.05, scale=1 / 500).simulate(2)
+    model = tr.TensorRegressionCV(tr.Nuclear(rows=1, cols=2)).fit(data.X, data.y)
+    assert error(model, data) <= 1
 
 
 def test_a_list_of_penalties_is_compared_in_full():
