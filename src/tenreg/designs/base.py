@@ -10,7 +10,7 @@ import numpy as np
 from tenreg.designs.folds import Folds, groups_within
 from tenreg.designs.moments import block_grams, block_moments, merged, spreads_of
 from tenreg.numerics.arrays import Array, Axes, inner, like, namespace, take, to_numpy
-from tenreg.numerics.products import multiply, multiply_normal
+from tenreg.numerics.products import multiply, multiply_blocks, multiply_normal
 
 # A block of this many entries and its temporaries stay in the processor's cache.
 CACHED_ENTRIES = 1 << 15
@@ -208,15 +208,11 @@ class DenseDesign(Design):
             for active, own in zip(actives, blocks, strict=True):
                 yield active, take(self.matrix, active, axis=1) * own[active, 0]
             return
-        stacked = self.matrix.reshape(self.shape[0], *blocks.shape[1:]).transpose(1, 0, 2)
         # No more problems at a time than keep the result smaller than the matrix.
         for first in range(0, len(blocks), blocks.shape[2]):
-            some = blocks[first : first + blocks.shape[2]]
-            each = np.empty((len(stacked), len(some), self.shape[0]), blocks.dtype)
-            for rows in row_spans(self.shape, 1 << 19):
-                np.matmul(some.transpose(1, 0, 2), stacked[:, rows].mT, out=each[..., rows])
-            for at in range(len(some)):
-                yield actives[first + at], each[actives[first + at], at].T
+            each = multiply_blocks(self.matrix, blocks[first : first + blocks.shape[2]])
+            for active, own in zip(actives[first:], each, strict=False):
+                yield active, own[active].T
 
     def joined(self, other: Design, most: int) -> Design:
         assert isinstance(other, DenseDesign)

@@ -1,9 +1,4 @@
-"""Products of one large matrix with a batch ``(problems, columns, responses)``.
-
-A general BLAS product first repacks the matrix, which for a few right-hand sides takes longer than
-the arithmetic. Thin panels of rows avoid that: they stay in cache, and BLAS has kernels for small
-products that pack nothing.
-"""
+"""Products of one large matrix with a batch ``(problems, columns, responses)``."""
 
 from typing import Any
 
@@ -11,26 +6,31 @@ import numpy as np
 
 from tenreg.numerics.arrays import Array, is_single, namespace
 
-FEW_SIDES = 12
-# The most multiplications for which OpenBLAS uses its small kernels.
-SMALL_PRODUCT = 1_000_000
-PANEL_BYTES = 1 << 19
+# With more right-hand sides, or fewer entries or columns, BLAS beats our kernels.
+FEW_SIDES, MANY_ENTRIES, MANY_COLUMNS = 40, 1 << 18, 64
 
 
 def _by_rows(matrix: np.ndarray) -> bool:
     return matrix.strides[1] == matrix.itemsize
 
 
-def _panel_height(matrix: Any, sides: int) -> int:
-    """Return how many rows a panel has, or zero if one product is faster."""
-    if not isinstance(matrix, np.ndarray) or sides > FEW_SIDES or matrix.nbytes < 8 * PANEL_BYTES:
-        return 0
-    if not _by_rows(matrix):
-        return 0
-    height = min(
-        SMALL_PRODUCT // (matrix.shape[1] * sides), max(PANEL_BYTES // matrix[0].nbytes, 4)
+def _suits_kernels(matrix: Any, batch: Array) -> bool:
+    return (
+        isinstance(matrix, np.ndarray)
+        and matrix.size >= MANY_ENTRIES
+        and matrix.shape[1] >= MANY_COLUMNS
+        and batch.shape[0] * batch.shape[2] <= FEW_SIDES
+        and matrix.dtype == batch.dtype
+        and matrix.flags.aligned
+        and _by_rows(matrix)
     )
-    return height - height % 4
+
+
+def _swept(matrix: np.ndarray, source: Array, factors: Array, problems: int) -> np.ndarray:
+    # Small fits never need the code generator, so they should not wait for it to load.
+    from tenreg.numerics.kernels import sweep
+
+    return _as_batch(sweep(matrix, source, factors), problems)
 
 
 def _as_rows(batch: Array) -> Array:
@@ -45,12 +45,11 @@ def _as_batch(rows: Array, problems: int) -> Array:
 def multiply(matrix: Any, batch: Array) -> Array:
     """Return ``matrix @ batch``, reading the matrix once."""
     problems, _, responses = batch.shape
-    sides = problems * responses
-    if sides > 1 and (height := _panel_height(matrix, sides)):
-        rows, whole = np.ascontiguousarray(_as_rows(batch)), len(matrix) - len(matrix) % height
-        panels = matrix[:whole].reshape(-1, height, matrix.shape[1])
-        product = (panels @ rows.T).reshape(-1, sides)
-        return _as_batch(np.concatenate([product, matrix[whole:] @ rows.T]).T, problems)
+    if problems * responses > 1:
+        if _suits_kernels(matrix, batch):
+            return _swept(matrix, _as_rows(batch), None, problems)
+        if _suits_kernels(matrix.T, batch):
+            return _swept(matrix.T, None, _as_rows(batch), problems)
     if problems == 1:
         return (matrix @ batch[0, ...])[None, ...]
     if not isinstance(matrix, np.ndarray):
@@ -64,16 +63,21 @@ def multiply(matrix: Any, batch: Array) -> Array:
 
 def multiply_normal(matrix: Any, weights: Array, batch: Array) -> Array:
     """Return ``matrix' (weights * matrix @ batch)``; `weights` broadcasts over responses."""
-    problems, _, responses = batch.shape
-    height = _panel_height(matrix, problems * responses)
-    if not height:
+    if not _suits_kernels(matrix, batch):
         return multiply(matrix.T, weights * multiply(matrix, batch))
-    rows = np.ascontiguousarray(_as_rows(batch))
-    weights = np.repeat(weights[..., 0].T, responses if len(weights) > 1 else 1, axis=1)
-    columns, total, part = rows.T, np.zeros_like(rows), np.empty_like(rows)
-    for top in range(0, len(matrix), height):
-        panel = matrix[top : top + height]
-        fitted = panel @ columns
-        fitted *= weights[top : top + height]
-        total += np.matmul(fitted.T, panel, out=part)
-    return _as_batch(total, problems)
+    problems, _, responses = batch.shape
+    by_side = np.repeat(weights[..., 0], responses if len(weights) > 1 else 1, axis=0)
+    return _swept(matrix, _as_rows(batch), by_side, problems)
+
+
+def multiply_blocks(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """Multiply each run of columns by its own coefficients.
+
+    `blocks` is ``(problems, blocks, size)``, and the result ``(problems, blocks, rows)``.
+    """
+    if _suits_kernels(matrix, blocks[..., :1]):
+        from tenreg.numerics.kernels import sweep_blocks
+
+        return sweep_blocks(matrix, blocks)
+    stacked = matrix.reshape(len(matrix), *blocks.shape[1:]).transpose(1, 2, 0)
+    return (blocks.swapaxes(0, 1) @ stacked).swapaxes(0, 1)
