@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 import tenreg as tr
 from tenreg import datasets as ds
+from tenreg.solvers.reweighting import Reweighting
 
 PLAIN = {"ridge": 0, "debias": False, "standardize": False}
 
@@ -135,3 +136,25 @@ def test_searches_in_other_array_libraries(place, classes):
     np.testing.assert_allclose(
         model.fit(place(X), y).mse_path_, model.fit(X, y).mse_path_, rtol=1e-3
     )
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-9])
+@pytest.mark.parametrize(
+    ("penalty", "correlation", "eps"),
+    [
+        (tr.Group(per=(0, 1)), 0.5, 0.02),
+        (tr.Group(per=(0, 1), weights=np.linspace(0.5, 2, 120).reshape(40, 3)), 0.95, 0.02),
+        (tr.Group(per=0), 0.5, 1e-4),
+    ],
+)
+def test_many_responses_are_solved_by_reweighting(penalty, correlation, eps, tol, monkeypatch):
+    coef = ds.make_sparse_coef((40, 3, 300), 4, per=0, random_state=0)
+    data = ds.make_regression(coef, 50, 1, snr=1, correlation=correlation, random_state=0)
+    steps, step = [], Reweighting.step
+    monkeypatch.setattr(Reweighting, "step", lambda self: steps.append(step(self)))
+    path = tr.regularization_path(data.X, data.y, penalty, alphas=12, eps=eps, tol=tol)
+    gaps = [
+        gap_by_hand(data.X, data.y, penalty, *pair)
+        for pair in zip(path.alphas, path.coefs, strict=True)
+    ]
+    assert steps and np.max(gaps) <= tol + 1e-11

@@ -117,7 +117,9 @@ def _sweep(
     sums = scratch.registers(code.lanes)
     for top in code.range(0, height, PANEL_ROWS):
         rows, own = (height - top).at_most(PANEL_ROWS), factors + top * groups * sides
-        panel = _Panel(code, matrix + top * stride, stride, rows, width, padded, groups, sides, line)
+        panel = _Panel(
+            code, matrix + top * stride, stride, rows, width, padded, groups, sides, line
+        )
         if forward:
             _dot_rows(panel, source, sums, stretch, ahead)
             for row in code.range(0, rows, 1):

@@ -15,7 +15,8 @@ from tenreg.solvers.iterate import Iterates, iterate
 from tenreg.solvers.problem import Problem, Solution
 from tenreg.solvers.projection import Projection
 from tenreg.solvers.proximal import Proximal
-from tenreg.solvers.working_set import BlockSet, WorkingSet, working_set
+from tenreg.solvers.subsets import BlockSet, working_set
+from tenreg.solvers.working_set import WorkingSet
 
 # Descent reaches least squares along well-determined directions long before this, and has barely
 # moved along nearly collinear ones. So the limit is what keeps a refit stable.
@@ -130,7 +131,7 @@ def _on_support(working: WorkingSet, solutions: list[Solution], tol: float) -> l
     # A response with too many coefficients keeps its convex fit.
     room = CROWDED * problem.loss.counts[folds] / coef.shape[2]
     movable = (support.sum(axis=1) <= np.maximum(room, 1)[:, None])[:, None]
-    metric = working.metric(tuple(range(len(working.layout.shape))))[0]
+    metric = working.metric_along(tuple(range(len(working.layout.shape))))[0]
     separated = np.column_stack([_separates(problem, solution) for solution in solutions]).ravel()
     todo = np.flatnonzero(np.any(support & movable, axis=(1, 2)) & ~separated)
     if len(todo):

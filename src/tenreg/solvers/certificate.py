@@ -42,5 +42,10 @@ def relative_gap(
     outside = dual_norm > alpha
     scale = np.where(outside, alpha / np.where(outside, dual_norm, 1.0), 1.0)
     gap = np.minimum(slack(scale) + alpha * penalty - scale * alignment, other_gap)
-    size = np.maximum(smooth + alpha * penalty, SMALLEST_SHARE_OF_EMPTY * empty)
+    return relative(gap, smooth + alpha * penalty, empty)
+
+
+def relative(gap: Any, objective: Any, empty: Any) -> Any:
+    """Express an absolute gap as a share of the objective; `empty` is that at ``T = 0``."""
+    size = np.maximum(objective, SMALLEST_SHARE_OF_EMPTY * empty)
     return np.maximum(gap, 0.0) / np.where(size > 0, size, 1.0)

@@ -8,7 +8,7 @@ from tenreg.interruption import checkpoint
 from tenreg.losses.base import pick
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.spectral import svd
-from tenreg.solvers.certificate import SMALLEST_SHARE_OF_EMPTY
+from tenreg.solvers.certificate import relative
 from tenreg.solvers.problem import Problem, Solution
 from tenreg.solvers.splitting import weighted_rows
 
@@ -68,8 +68,7 @@ def ridge_path(problem: Problem, ridges: np.ndarray) -> Iterator[Solution]:
         for fold, group, vectors, values, _ in parts:
             gap[fold] += np.sum((vectors.T @ pull[fold, :, group]) ** 2 / (values**2 + ridge)) / 2
         size = value + ridge * np.sum(coef**2, axis=(1, 2)) / 2
-        size = np.maximum(size, SMALLEST_SHARE_OF_EMPTY * problem.empty[0])
-        gap /= np.where(size > 0, size, 1.0)
+        gap = relative(gap, size, problem.empty[0])
         yield Solution(
             extra,
             coef,

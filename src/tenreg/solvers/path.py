@@ -143,7 +143,7 @@ class _Path:
             return alphas
         wanted, sides = DEVICE_BATCH_SIDES, problem.n_folds * prod(problem.responses)
         if isinstance(problem.design.reference, np.ndarray):
-            wanted = int(np.interp(self.solver.steps_per_check, [15, 50, 150], BATCH_SIDES))
+            wanted = int(np.interp(self.solver.turns.steps_per_check, [15, 50, 150], BATCH_SIDES))
             wanted = BATCH_SIDES[1] if prod(problem.design.shape) < CACHED_ENTRIES else wanted
         size = max(1, min(round(wanted / sides), int(problem.memory / 2 / problem.bytes_per_alpha)))
         size = min(size, 2) if self.penalty and self.penalty.atomic else size

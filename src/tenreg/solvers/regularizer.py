@@ -20,7 +20,7 @@ from tenreg.numerics.arrays import (
 )
 from tenreg.penalties.base import Penalty
 from tenreg.penalties.overlap import settle, split_bound, sweep
-from tenreg.solvers.certificate import relative_gap
+from tenreg.solvers.certificate import relative, relative_gap
 from tenreg.solvers.layout import Layout
 from tenreg.solvers.smooth import Smooth
 
@@ -34,9 +34,12 @@ class Regularizer(ABC):
     ----------
     metric : (1, columns, 1) array or None
         The relative curvature of each column. Steps are shorter where it is high.
+    block_metric : array or None
+        The same, as a tensor that is constant within blocks.
     """
 
     metric: Array = None
+    block_metric: Array = None
     #: Momentum is ``age / (age + drag)``. The textbook's 3 is slow to gain speed from a warm start.
     drag = 0.7
     step_growth = 1.1
@@ -97,15 +100,10 @@ class RidgeOnly(Strengths):
     """
 
     def __init__(
-        self,
-        alphas: np.ndarray,
-        empty: np.ndarray,
-        guess: float,
-        metric: Array,
-        confine: Callable[[Array], Array],
+        self, alphas: np.ndarray, empty: np.ndarray, guess: float, confine: Callable[[Array], Array]
     ) -> None:
         super().__init__(alphas, empty)
-        self.guess, self.metric, self.confine = guess, metric, confine
+        self.guess, self.confine = guess, confine
 
     def step(self, point: Array, lengths: np.ndarray) -> Array:
         metric = like(1.0 if self.metric is None else self.metric, point)
@@ -115,23 +113,14 @@ class RidgeOnly(Strengths):
         pull = self.confine(correlation) - per_problem(self.alphas, coef) * coef
         floor = self.alphas + smooth.floor
         value = smooth.value(coef, image) + self.alphas * inner(coef, coef) / 2
-        return relative_gap(
-            smooth=value,
-            slack=lambda scale: value,
-            penalty=0.0,
-            alignment=0.0,
-            dual_norm=1.0,
-            alpha=0.0,
-            empty=self.empty,
-            other_gap=inner(pull, pull) / (2 * np.where(floor > 0, floor, self.guess)),
-        )
+        excess = inner(pull, pull) / (2 * np.where(floor > 0, floor, self.guess))
+        return relative(np.minimum(excess, value), value, self.empty)
 
 
 class NormTerm(Strengths):
     """``alpha * R(T)`` for a norm with a proximal map.
 
-    `block_metric` is `metric` as a tensor that is constant within blocks. If `needs_ridge`, the
-    norm ignores entries that only the ridge holds.
+    If `needs_ridge`, the norm ignores entries that only the ridge holds.
     """
 
     def __init__(
@@ -141,11 +130,9 @@ class NormTerm(Strengths):
         alphas: np.ndarray,
         empty: np.ndarray,
         needs_ridge: bool = False,
-        metric: tuple[Array, Array] = (None, None),
     ) -> None:
         super().__init__(alphas, empty)
         self.penalty, self.layout, self.needs_ridge = penalty, layout, needs_ridge
-        self.metric, self.block_metric = metric
 
     def step(self, point: Array, lengths: np.ndarray) -> Array:
         tensor = self.layout.tensor(point)

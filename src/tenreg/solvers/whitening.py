@@ -6,7 +6,7 @@ changing any block's norm.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +28,12 @@ class Whitening:
 
     values: np.ndarray
     vectors: np.ndarray
+
+    @cached_property
+    def matrices(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance and its inverse."""
+        vectors = self.vectors
+        return (vectors * self.values) @ vectors.T, (vectors / self.values) @ vectors.T
 
     @classmethod
     def estimate(cls, problem: Problem, members: np.ndarray) -> "Whitening | None":
@@ -56,13 +62,12 @@ class Whitening:
 class WhitenedTerm(NormTerm):
     """A sum of Euclidean norms, stepping in the metric of a `Whitening`."""
 
-    def whitened(self, whitening: Whitening, reference: Array) -> Self:
-        """Set the metric."""
-        self.whitening, (values, vectors) = whitening, (whitening.values, whitening.vectors)
-        self.forth = like((vectors * values) @ vectors.T, reference)
-        self.back = like((vectors / values) @ vectors.T, reference)
-        self.vectors = like(vectors, reference)
-        return self
+    def __init__(self, norm: NormTerm, whitening: Whitening, reference: Array) -> None:
+        super().__init__(norm.penalty, norm.layout, norm.alphas, norm.empty, norm.needs_ridge)
+        self.whitening = whitening
+        self.forth, self.back, self.vectors = (
+            like(matrix, reference) for matrix in (*whitening.matrices, whitening.vectors)
+        )
 
     @staticmethod
     def _times(matrix: Array, coef: Array) -> Array:

@@ -1,0 +1,140 @@
+"""Which algorithm iterates on a working set.
+
+Descent goes first, as its steps are the cheapest. Once it has spent what a costlier method would,
+that one gets a turn. The next batch starts with the method that finished.
+"""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tenreg.penalties.base import BlockPenalty
+from tenreg.solvers.iterate import Iterates, Method, iterate
+from tenreg.solvers.proximal import Proximal
+from tenreg.solvers.regularizer import NormTerm, Regularizer
+from tenreg.solvers.reweighting import Reweighting, reweighting_cost
+from tenreg.solvers.smooth import Smooth, row_step_cost
+from tenreg.solvers.splitting import Spectrum, Splitting
+from tenreg.solvers.subsets import BlockSet
+from tenreg.solvers.whitening import WhitenedTerm, Whitening
+from tenreg.solvers.working_set import WorkingSet
+
+# Reweighting is tried if it costs less than so many steps of descent, and given so many of its own.
+REWEIGHTING_WAIT, REWEIGHTING_TURN = 60, 20
+
+
+class Turns:
+    """Runs algorithms on batch after batch, and remembers which did well.
+
+    Attributes
+    ----------
+    steps_left : float
+        How many more steps the caller expects, which decides whether Gram matrices pay.
+    steps_per_check : float
+        How many of the latest steps cost as much as one check on all the data.
+    """
+
+    def __init__(self, working: WorkingSet, needs_ridge: bool, max_iter: int) -> None:
+        self.working, self.needs_ridge, self.max_iter = working, needs_ridge, max_iter
+        problem, penalty = working.problem, working.penalty
+        euclidean = isinstance(penalty, BlockPenalty) and penalty.is_euclidean
+        self.whitening = None
+        if euclidean and isinstance(working, BlockSet):
+            self.whitening = Whitening.estimate(problem, working.members)
+        self.may_reweight = euclidean and penalty.unpenalized(problem.shape) is None
+        self.reweighting = self.splitting = False
+        self.steps_left, self.steps_per_check = 0.0, 50.0
+        self._spectrum: tuple[Any, Spectrum] | None = None
+
+    def mistrust(self) -> None:
+        """Hear that the check refuted a result; rounding misleads descent the least."""
+        self.may_reweight &= not self.reweighting
+
+    def run(
+        self,
+        working: WorkingSet,
+        alphas: np.ndarray,
+        folds: np.ndarray,
+        batch: Iterates,
+        tol: np.ndarray,
+    ) -> np.ndarray:
+        """Iterate in place; return which problems reached `tol` on the working set."""
+        self.working, reached = working, np.zeros(len(alphas), dtype=bool)
+        batch.coef = working.reduce(batch.coef)
+        batch.curvature[batch.curvature == 0] = 2 * working.curvatures().mean()
+
+        def take_turn(start: Callable[..., Method], turn: float, todo: np.ndarray) -> np.ndarray:
+            """Return the problems that the turn was too short for."""
+            part, before = (
+                batch if len(todo) == len(alphas) else batch.take(todo),
+                batch.n_iter[todo],
+            )
+            smooth, sides = (
+                working.smooth(folds[todo], self.steps_left),
+                prod(working.problem.responses),
+            )
+            self.steps_per_check = row_step_cost(working.problem.design, sides) / smooth.step_cost(
+                sides
+            )
+            term = working.regularizer(alphas[todo], folds[todo], part.state, self.needs_ridge)
+            steps = int(min(turn, self.max_iter - before.min()))
+            reached[todo] = iterate(start(smooth, term, part), part, tol[todo], steps)
+            if part is not batch:
+                batch.put(todo, part)
+            unfinished = (part.n_iter - before == turn) & (part.n_iter < self.max_iter)
+            return todo[unfinished & ~reached[todo]]
+
+        todo = np.arange(len(alphas))
+        wait = reweighting_cost(working) if self.may_reweight else np.inf
+        if wait < REWEIGHTING_WAIT:
+            todo = todo if self.reweighting else take_turn(self._descent, int(wait) + 1, todo)
+            if len(todo):
+                todo = take_turn(self._reweighted, REWEIGHTING_TURN, todo)
+                self.reweighting = self.may_reweight = not len(todo)
+        turn = self._first_turn(len(alphas))
+        while len(todo):
+            todo = take_turn(self._split if self.splitting else self._descent, turn, todo)
+            if len(todo):
+                self.splitting, self.steps_left = not self.splitting, self.steps_left + turn
+                turn = turn if self.splitting else 3 * turn
+        batch.coef = working.expand(batch.coef)
+        return reached
+
+    def _first_turn(self, problems: int) -> float:
+        """Return how many steps cost about as much as the decomposition that splitting needs."""
+        problem = self.working.problem
+        sides = problem.design.shape[0], self.working.width
+        short, long, folds = min(sides), max(sides), problem.n_folds
+        if 8 * (folds + 2) * short * long > problem.memory / 2:
+            return np.inf
+        step = short * long * max(problems * prod(problem.responses), 12) + 5e6
+        steps = folds * short**2 * (2 * long + 25 * short) / step
+        return 400 if self.splitting else max(int(steps / 2), 120)
+
+    def _descent(self, smooth: Smooth, term: Regularizer, start: Iterates) -> Method:
+        working = self.working
+        if isinstance(term, NormTerm) and working.has_runs():
+            if self.whitening:
+                term = WhitenedTerm(term, self.whitening, working.reference)
+            simple = prod(working.problem.responses) == 1 and not working.quadratic.roughness
+            term.block_size = working.run_length() if simple and working.design.offers_blocks else 0
+        term.metric, term.block_metric = working.metric()
+        return Proximal(smooth, term, start)
+
+    def _reweighted(self, smooth: Smooth, term: Regularizer, start: Iterates) -> Method:
+        assert isinstance(term, NormTerm)
+        return Reweighting(smooth, term, start, self.working)
+
+    def _split(self, smooth: Smooth, term: Regularizer, start: Iterates) -> Method:
+        working = self.working
+        term.metric, term.block_metric = working.metric()
+        key = working.width, working.single
+        if self._spectrum is None or self._spectrum[0] != key:
+            metric = np.ones((1, 1, 1)) if term.metric is None else term.metric
+            scales = (1.0 if working.multiplier is None else working.multiplier) / np.sqrt(metric)
+            rest = float(np.max(working.quadratic.ceiling / metric))
+            loss = working.problem.loss
+            self._spectrum = key, Spectrum.of(working.design, loss, scales[..., 0], rest)
+        return Splitting(smooth, term, start, self._spectrum[1])
