@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dpstrf
 from tenreg.designs.base import CACHED_ENTRIES, Design, row_spans
 from tenreg.designs.folds import RowGroup, groups_within
 from tenreg.designs.moments import ByFold, Moments, merged
+from tenreg.interruption import checkpoint
 
 # A column whose unexplained share of variance is below this is rounding error.
 COLLINEAR = 1e-13
@@ -52,35 +53,46 @@ def _summarize(
     block: np.ndarray, argument: tuple[np.ndarray, list[RowGroup], np.ndarray]
 ) -> _Summary:
     beside, groups, kept = argument
-    # Fresh memory costs more than filling it does, so the groups share one buffer.
-    tallest = max((len(group.rows) for group in groups), default=0)
-    buffer = np.empty((tallest, block.shape[1] + beside.shape[1]))
+    # Fresh memory costs more than filling it does, so the groups share one short buffer.
+    width, tallest = block.shape[1] + beside.shape[1], max((len(g.rows) for g in groups), default=0)
+    buffer = np.empty((min(tallest, max(4 * width, 4 * CACHED_ENTRIES // width)), width))
     moments = {
-        int(only.argmax()): _joint_moments(block, beside, rows, weights, buffer[: len(rows)])
+        int(only.argmax()): _joint_moments(block, beside, rows, weights, buffer)
         for rows, weights, only in groups
     }
     return _Summary(moments, [np.hstack([block[kept], beside[kept]])])
 
 
 def _joint_moments(
-    block: np.ndarray, beside: np.ndarray, rows: np.ndarray, weights: np.ndarray, moved: np.ndarray
+    block: np.ndarray, beside: np.ndarray, rows: np.ndarray, weights: np.ndarray, buffer: np.ndarray
 ) -> Moments:
     # Measured from the heaviest row, the mean is small enough to take out after the product.
     width, heaviest = block.shape[1], rows[weights.argmax()]
     origin = np.concatenate([block[heaviest], beside[heaviest]])
-    for span in row_spans((len(rows), width), CACHED_ENTRIES):
-        np.subtract(block[rows[span]], origin[:width], out=moved[span, :width])
-    moved[:, width:] = beside[rows] - origin[width:]
-    weight, common = float(weights.sum()), float(weights[0])
-    mean = weights @ moved / weight
-    if np.any(weights != common):
-        moved *= np.sqrt(weights)[:, None]
-        common = 1.0
-    squares = moved.T @ moved
+    weight, common = float(weights.sum()), float(weights.max())
+    sums, squares = np.zeros(len(origin)), None
+    for part in row_spans((len(rows), len(origin)), buffer.size):
+        checkpoint()
+        own, moved = rows[part], buffer[: part.stop - part.start]
+        for span in row_spans(moved.shape, CACHED_ENTRIES):
+            np.subtract(_rows_of(block, own[span]), origin[:width], out=moved[span, :width])
+        moved[:, width:] = _rows_of(beside, own) - origin[width:]
+        sums += weights[part] @ moved
+        if weights[part].min() < common:
+            moved *= np.sqrt(weights[part] / common)[:, None]
+        product = moved.T @ moved
+        squares = product if squares is None else np.add(squares, product, out=squares)
+    assert squares is not None
+    mean = sums / weight
     for span in row_spans(squares.shape, CACHED_ENTRIES):
         squares[span] *= common
         squares[span] -= weight * mean[span, None] * mean
     return Moments(weight, origin + mean, squares)
+
+
+def _rows_of(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Select ascending rows, without a copy if they are consecutive."""
+    return matrix[rows[0] : rows[-1] + 1] if rows[-1] - rows[0] < len(rows) else matrix[rows]
 
 
 def _stand_ins(moments: Moments, seed: int) -> np.ndarray:

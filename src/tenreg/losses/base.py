@@ -69,6 +69,11 @@ class Loss(ABC):
     def errors(self, predictions: np.ndarray) -> np.ndarray:
         """Return each row's error, summed over its observed responses, for cross-validation."""
 
+    def values(self, predictions: np.ndarray) -> np.ndarray:
+        """Return the loss of each fold's predictions, free terms included."""
+        mean_errors = np.vecdot(self.folds.shares, self.errors(predictions))
+        return mean_errors / 2 if self.is_quadratic else mean_errors
+
     @abstractmethod
     def penalized_fit(
         self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray
@@ -107,8 +112,8 @@ class LossBatch(ABC):
         """Return the loss; call after `residual` of the same image."""
 
     @abstractmethod
-    def slack(self, image: Array, scale: np.ndarray) -> np.ndarray:
-        """Return the Fenchel-Young gap at the scaled residual; call after `residual`."""
+    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """Return the Fenchel-Young gap at the scaled residual; call after `value`."""
 
     @abstractmethod
     def free_terms(self, prediction: Array) -> Array:

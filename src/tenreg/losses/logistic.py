@@ -140,7 +140,7 @@ class LogisticBatch(LossBatch):
     def value(self, image: Array) -> np.ndarray:
         return total(self.weights * _row_losses(self._logits(image), self.targets))
 
-    def slack(self, image: Array, scale: np.ndarray) -> np.ndarray:
+    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
         logits, targets = to_numpy(self._logits(image)).astype(float), to_numpy(self.targets)
         if logits.shape[2] == 1:
             logits = np.concatenate([np.zeros_like(logits), logits], axis=2)

@@ -100,9 +100,10 @@ class SquaredBatch(LossBatch):
     def value(self, image: Array) -> np.ndarray:
         return self.curvature(self.target - image) / 2
 
-    def slack(self, image: Array, scale: np.ndarray) -> np.ndarray:
-        return (1 - scale) ** 2 * self.value(image)
+    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        return (1 - scale) ** 2 * value
 
     def free_terms(self, prediction: Array) -> Array:
-        left = self.roots * (like(self.loss.targets, prediction) - prediction)
+        left = like(self.loss.targets, prediction) - prediction
+        left *= self.roots
         return by_response(self.solve, by_response(self.basis.mT, left))

@@ -169,7 +169,7 @@ class TensorModel(BaseEstimator):
         if restart is None or restart[0] != choice.penalty or self.coef_.shape != problem.shape:
             return None
         unused = np.zeros(0)
-        return Solution(self.alpha_, restart[1], unused, unused, unused, unused, unused, restart[2])
+        return Solution(self.alpha_, restart[1], unused, unused, unused, unused, restart[2])
 
     def _linear_prediction(self, X: Any, confounders: Any) -> tuple[Any, Any]:
         """Return the contraction of X with the coefficients, and X with its samples first."""

@@ -9,7 +9,7 @@ from tenreg.models.base import checked_settings, warn_if_unconverged
 from tenreg.models.data import prepare
 from tenreg.penalties import Penalty
 from tenreg.progress import Progress
-from tenreg.selection.condensing import condensed
+from tenreg.selection.condensing import condensed, pose_safely
 from tenreg.selection.grids import geometric, given_alphas, is_count
 from tenreg.selection.study import Choice, Study
 from tenreg.solvers.path import alpha_tops, follow_path
@@ -98,13 +98,16 @@ def regularization_path(
         "sample_weight": sample_weight,
         "classify": classify,
     }
-    study = condensed(prepare(X, y, owner="regularization_path", **options).study)
+    original = prepare(X, y, owner="regularization_path", **options).study
+    study = condensed(original, alphas if is_count(alphas) else np.size(alphas), settings.tol)
     problem, resolved = _posed(study, penalty, ridge, "regularization_path")
     if is_count(alphas):
         grid = geometric(float(alpha_tops(problem, resolved)[0]), alphas, eps)
     else:
         grid = given_alphas(alphas)
     count = len(grid)
+    if study is not original:
+        problem = pose_safely(study, original, Choice(penalty, ridge), grid[-1])[0]
     path = Path(
         grid,
         np.zeros((count, *problem.shape)),

@@ -10,6 +10,7 @@ from tenreg.models.data import Data
 from tenreg.models.labels import same_samples
 from tenreg.penalties import L1
 from tenreg.progress import Progress
+from tenreg.selection.condensing import pose_safely
 from tenreg.selection.scan import Scan
 from tenreg.selection.search import Outcome, Search
 from tenreg.selection.splits import split_rows
@@ -55,9 +56,8 @@ class SearchedFit(TensorModel):
         arguments are those of `TensorRegression.fit`.
         """
         data, settings = self._prepare(X, y, sample_weight, confounders)
-        validation = Validation(
-            data.study, self._splits(data, same_samples(X, groups, "groups"), settings.seed)
-        )
+        splits = self._splits(data, same_samples(X, groups, "groups"), settings.seed)
+        original, validation = data.study, Validation(data.study, splits, settings.tol)
         data = replace(data, study=validation.whole)
         with Progress(self.verbose) as progress:
             outcome = Search(
@@ -83,7 +83,8 @@ class SearchedFit(TensorModel):
             assert penalty is not None
             top = float(alpha_tops(problem, penalty)[0]) * (1 if penalty.certified else 1.5)
             alpha, fraction = top or 1.0, 0.0
-        self._fit_at(data, data.study.pose(choice), choice, alpha, fraction, settings)
+        posed = pose_safely(data.study, original, choice, alpha)
+        self._fit_at(data, posed, choice, alpha, fraction, settings)
         self.alpha_ = alpha
         self.alphas_ = np.array([_setting(winner, at)[1] for at in range(len(winner.alphas))])
         self.mse_path_ = winner.error_path(point.fraction)

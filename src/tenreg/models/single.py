@@ -8,10 +8,13 @@ import numpy as np
 
 from tenreg.models.base import TensorModel, warn_if_unconverged
 from tenreg.penalties import L1
-from tenreg.selection.condensing import condensed
+from tenreg.selection.condensing import condensed, pose_safely
 from tenreg.selection.pivotal import pivotal_alpha
 from tenreg.selection.search import debias_fraction
 from tenreg.selection.study import Choice
+
+# About as many fits as finding the noise level takes.
+PIVOTAL_FITS = 5
 
 
 def is_pivotal(alpha: Any) -> bool:
@@ -52,7 +55,7 @@ class SingleFit(TensorModel):
         data, settings = self._prepare(X, y, sample_weight, confounders)
         scaled = bool(self.standardize) or self.scale_per is not None
         choice = Choice(self.penalty, self.ridge, scaled, self.smooth)
-        study = condensed(data.study)
+        study = condensed(data.study, PIVOTAL_FITS if pivotal else 1, settings.tol)
         problem, penalty = study.pose(choice)
         alpha, start = 0.0 if pivotal else float(self.alpha), None
         self.__dict__.pop("sigma_", None)
@@ -61,6 +64,8 @@ class SingleFit(TensorModel):
             alpha, sigma, start = pivotal_alpha(problem, penalty, settings, samples)
             if not self._classifies:
                 self.sigma_ = sigma
+        if study is not data.study:
+            problem, penalty = pose_safely(study, data.study, choice, alpha)
         self._fit_at(data, (problem, penalty), choice, alpha, fraction, settings, start)
         self.converged_ = warn_if_unconverged(self.dual_gap_, settings)
         return self

@@ -8,6 +8,7 @@ code generator, llvmlite, directly. That takes milliseconds where loading numba 
 import ctypes
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partialmethod
 from inspect import signature
 from typing import Any
@@ -42,14 +43,33 @@ class Symbol:
         fused = getattr(self.builder, "f" + operation)(*operands, flags=["contract"])
         return Symbol(self.builder, fused)
 
+    def _compare(self, relation: str, other: Any) -> "Symbol":
+        whole = self.value.type == _INDEX
+        compare = self.builder.icmp_signed if whole else self.builder.fcmp_ordered
+        return Symbol(self.builder, compare(relation, self.value, self._like(other)))
+
     __add__ = __radd__ = partialmethod(_apply, "add")
     __mul__ = __rmul__ = partialmethod(_apply, "mul")
-    __sub__ = partialmethod(_apply, "sub")
+    __sub__, __truediv__ = partialmethod(_apply, "sub"), partialmethod(_apply, "div")
+    __lt__, __gt__ = partialmethod(_compare, "<"), partialmethod(_compare, ">")
+
+    def unless(self, condition: "Symbol", other: Any) -> "Symbol":
+        """Return `other` if a comparison holds, and else this."""
+        chosen = self.builder.select(condition.value, self._like(other), self.value)
+        return Symbol(self.builder, chosen)
 
     def at_most(self, limit: Any) -> "Symbol":
-        """Return the smaller of two integers."""
-        below = self.builder.icmp_signed("<", self.value, self._like(limit))
-        return Symbol(self.builder, self.builder.select(below, self.value, self._like(limit)))
+        """Return the smaller of two numbers."""
+        return self.unless(self > limit, limit)
+
+    def at_least(self, limit: Any) -> "Symbol":
+        """Return the larger of two numbers."""
+        return self.unless(self < limit, limit)
+
+    def root(self) -> "Symbol":
+        """Return the square root of a float."""
+        function = self.builder.module.declare_intrinsic("llvm.sqrt", [self.value.type])
+        return Symbol(self.builder, self.builder.call(function, [self.value]))
 
     def spread(self, lanes: int) -> "Symbol":
         """Return a register that holds this float in every lane."""
@@ -83,7 +103,7 @@ def totals(registers: list[Symbol]) -> Symbol:
 class Memory(Symbol):
     """The address of floats. Add to it to move on; index it to read or write one float."""
 
-    def __add__(self, offset: Any) -> "Memory":  # type: ignore[override]
+    def __add__(self, offset: Any) -> "Memory":
         offset = offset.value if isinstance(offset, Symbol) else _INDEX(offset)
         return Memory(self.builder, self.builder.gep(self.value, [offset]))
 
@@ -111,7 +131,19 @@ class Code:
     def __init__(self, function: Any, dtype: np.dtype) -> None:
         self.builder = ir.IRBuilder(function.append_basic_block())
         self.lanes = REGISTER_BYTES // dtype.itemsize
-        self.zeros = Symbol(self.builder, ir.VectorType(_FLOATS[dtype.itemsize], self.lanes)(None))
+        self.zero = Symbol(self.builder, _FLOATS[dtype.itemsize](0))
+        self.zeros = self.zero.spread(self.lanes)
+        self._exits: list[Any] = []
+
+    def when(self, condition: Symbol) -> AbstractContextManager[Any]:
+        """Record a block that runs only if a comparison holds. Its symbols end with it."""
+        return self.builder.if_then(condition.value)
+
+    def leave_if(self, condition: Symbol) -> None:
+        """End the innermost loop if a comparison holds, undoing this round's carried symbols."""
+        onward = self.builder.append_basic_block()
+        self.builder.cbranch(condition.value, self._exits[-1], onward)
+        self.builder.position_at_end(onward)
 
     def range(self, start: Any, stop: Any, step: Any, carried: Any = ()) -> Iterator[Symbol]:
         """Record a loop. Its body may replace the symbols in the list `carried`."""
@@ -125,7 +157,9 @@ class Code:
         builder.position_at_end(body)
         for at, symbol in enumerate(current):
             carried[at] = symbol
+        self._exits.append(after)
         yield index
+        self._exits.pop()
         for symbol, old, new in zip(joined, first, [index + step, *carried], strict=True):
             symbol.value.add_incoming(old.value, before)
             symbol.value.add_incoming(new.value, builder.block)

@@ -69,8 +69,8 @@ def _dot_rows(panel: _Panel, sides: Memory, sums: Memory, stretch: int, ahead: l
                         entries = panel.side(sides, group, s, column)[part]
                         for r in range(tall):
                             tile[r * count + s] += lines[r][part] * entries
-                for at, value in enumerate(tile):
-                    own[at] = value
+                for place, value in enumerate(tile):
+                    own[place] = value
 
 
 def _add_rows(panel: _Panel, factors: Memory, sides: Memory, ahead: list) -> None:

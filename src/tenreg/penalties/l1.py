@@ -28,6 +28,10 @@ class L1(BlockPenalty):
     def block_axes(self, ndim: int) -> Axes:
         return tuple(range(ndim))
 
+    @property
+    def is_euclidean(self) -> bool:
+        return True
+
     def norms(self, T: Array) -> Array:
         return abs(T)
 

@@ -1,4 +1,4 @@
-"""Replacing many stored samples by a few rows on which least squares is the same."""
+"""Replacing many samples by a few rows on which least squares is the same."""
 
 from dataclasses import dataclass, replace
 
@@ -7,12 +7,18 @@ import numpy as np
 from tenreg.designs.build import make_design
 from tenreg.designs.condensed import condense
 from tenreg.designs.folds import Folds, distinct_columns, row_groups
-from tenreg.selection.study import Study
+from tenreg.penalties.base import Penalty
+from tenreg.selection.study import Choice, Study
+from tenreg.solvers.path import alpha_tops
+from tenreg.solvers.problem import Problem
 
 # Standard errors need fourth moments, which stand-ins do not keep; so many real rows give them.
 PROBES = 2048
 # Copies of the condensed rows that exist at once, while they are made and then solved on.
 COPIES = 4
+# Moments square the condition number. So samples in memory serve any tighter tolerance, and any
+# alpha below this share of the largest.
+LEAST_TOL, LEAST_ALPHA = 1e-6, 1e-4
 
 
 @dataclass(frozen=True)
@@ -32,14 +38,26 @@ class Condensed:
     n_probes: int
 
 
+def is_worth_condensing(study: Study, fits: int, tol: float) -> bool:
+    """Say whether a pass for the moments costs less than so many fits on the samples would."""
+    design, loss = study.design, study.loss
+    if not loss.is_plain or design.is_stored:
+        return loss.is_plain
+    if tol < LEAST_TOL or not isinstance(design.reference, np.ndarray):
+        return False
+    (rows, columns), responses = design.shape, loss.targets.shape[1]
+    width, entries = columns + responses, design.product_cost()
+    moments = rows * width * (width / 2 + 40) + 4 * width**3 + 2000 * width**2 + 2e7
+    checks = fits * responses * (2.6 * entries + 400 * rows) + entries * (60 + columns / 8)
+    return entries == rows * columns and moments < checks
+
+
 def condensed_folds(study: Study, uses: np.ndarray, candidates: np.ndarray) -> Condensed | None:
-    """Condense in one pass, unless the loss, the storage or the sizes speak against it.
+    """Condense a plain loss in one pass, unless the sizes speak against it.
 
     Samples with equal columns in `uses` are merged. The real rows are drawn from `candidates`.
     """
     design, loss = study.design, study.loss
-    if not (design.is_stored and loss.is_plain):
-        return None
     patterns, label = distinct_columns(uses)
     (rows, width), terms = design.shape, loss.free.shape[2]
     height = width + terms + loss.targets.shape[1] + 1
@@ -66,7 +84,21 @@ def condensed_folds(study: Study, uses: np.ndarray, candidates: np.ndarray) -> C
     return Condensed(replace(study, design=small, loss=loss, cache={}), origins, n_probes)
 
 
-def condensed(study: Study) -> Study:
-    """Return a study of one fold with the same fits, which reads stored data no more if it can."""
+def condensed(study: Study, fits: int, tol: float) -> Study:
+    """Return a study of one fold with the same fits, on few rows if that saves time or passes."""
+    if not is_worth_condensing(study, fits, tol):
+        return study
     found = condensed_folds(study, study.loss.folds.membership, np.zeros(0, dtype=int))
     return study if found is None else found.study
+
+
+def pose_safely(
+    study: Study, original: Study, choice: Choice, alpha: float
+) -> tuple[Problem, Penalty | None]:
+    """Pose a problem on `study`, which may be `original` condensed, unless alpha is too small."""
+    problem, penalty = study.pose(choice)
+    if study is original or original.design.is_stored:
+        return problem, penalty
+    if penalty is None or alpha < LEAST_ALPHA * alpha_tops(problem, penalty, exact=False)[0]:
+        return original.pose(choice)
+    return problem, penalty

@@ -103,8 +103,8 @@ def _completed(
 ) -> Solution:
     problem, coef = working.problem, working.expand(coef)
     folds = np.arange(problem.n_folds)
-    free, predictions, loss = problem.complete(coef, folds, working.predictions(coef, folds))
-    return replace(convex, coef=coef, free=free, predictions=predictions, loss=loss, state=state)
+    free, predictions = problem.complete(coef, folds, working.predictions(coef, folds))
+    return replace(convex, coef=coef, free=free, predictions=predictions, state=state)
 
 
 def _descend(
@@ -261,7 +261,8 @@ class _RankSearch:
             alphas = np.full(len(trials), 1e-3 * self.convex.alpha)
             problem = atomic_problem(smooth, self.shape, alphas, self.curvature / 2)
             start = stack_atoms([trial.atoms for trial in trials])
-            moved = problem.descend(start, 0.1 * tol * self.convex.loss[folds], 2 * steps)[0]
+            accuracy = 0.1 * tol * self.loss.values(self.convex.predictions)[folds]
+            moved = problem.descend(start, accuracy, 2 * steps)[0]
             coef = compose(moved, self.shape).reshape(len(trials), *self.start.shape[1:])
             atoms = [rows[: rank[0]] for rows, rank in zip(moved, ranks, strict=True)]
         else:

@@ -10,15 +10,13 @@ import numpy as np
 
 from tenreg.selection.debias import refit
 from tenreg.selection.study import Choice
-from tenreg.selection.validation import Score, Validation
+from tenreg.selection.validation import LUCKY_ROWS, Score, Validation
 from tenreg.solvers.path import follow_path
 from tenreg.solvers.problem import Settings, Solution
 
 # Refits of supports are batched, this many alphas at a time.
 REFITS_PER_BATCH = 4
 BOOTSTRAPS = 200
-# With more rows than this, picking the best of a few hundred settings gains little by luck.
-LUCKY_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -139,8 +137,9 @@ def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], 
     kept: dict[int, Solution] = {}
 
     def record(at: int, fraction: float, predictions: np.ndarray) -> Score:
-        training = np.vecdot(problem.loss.folds.shares, problem.loss.errors(predictions)).mean()
-        result.record(point := Point(at, fraction, validation.score(predictions), float(training)))
+        errors = problem.loss.errors(predictions)
+        training = float(np.vecdot(problem.loss.folds.shares, errors).sum()) / len(errors)
+        result.record(point := Point(at, fraction, validation.score_errors(errors), training))
         return point.score
 
     def try_refits(positions: Sequence[int], solutions: list[Solution]) -> None:

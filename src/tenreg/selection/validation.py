@@ -5,8 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenreg.selection.condensing import condensed_folds
+from tenreg.selection.condensing import condensed_folds, is_worth_condensing
 from tenreg.selection.study import Choice, Study
+
+# With more rows than this, picking the best of a few hundred settings gains little by luck, so
+# scores need not hold each row's error.
+LUCKY_ROWS = 5000
+USUAL_ALPHAS = 50
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,9 @@ class Validation:
         To fit all samples, and each fold's. Their rows are stand-ins if the samples were condensed.
     """
 
-    def __init__(self, whole: Study, splits: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+    def __init__(
+        self, whole: Study, splits: Sequence[tuple[np.ndarray, np.ndarray]], tol: float = 0.0
+    ) -> None:
         rows, weights = whole.design.shape[0], whole.loss.folds.weights
         train, test = (
             np.array(
@@ -59,7 +66,8 @@ class Validation:
         self.shares = test * weights / self._held_out
         self.tested = np.flatnonzero(self.shares.any(axis=0))
         self._tested_shares = self.shares[:, self.tested]
-        if whole.design.is_stored:
+        may_sample = whole.design.is_stored or len(self.tested) > LUCKY_ROWS
+        if may_sample and is_worth_condensing(whole, USUAL_ALPHAS * len(train), tol):
             train = self._condense(train, test)
         self.study = self.whole.with_folds(train)
 
@@ -78,7 +86,10 @@ class Validation:
 
     def score(self, predictions: np.ndarray) -> Score:
         """Score each fold's predictions on the rows that it holds out."""
-        errors = self.whole.loss.errors(predictions)
+        return self.score_errors(self.whole.loss.errors(predictions))
+
+    def score_errors(self, errors: np.ndarray) -> Score:
+        """`score`, given each row's error in each fold."""
         by_row = self._tested_shares * errors.take(self.tested, axis=1)
         return Score(np.vecdot(self.shares, errors), by_row.mean(axis=0))
 

@@ -62,19 +62,18 @@ def ridge_path(problem: Problem, ridges: np.ndarray) -> Iterator[Solution]:
         ridge, coef, gap = extra + problem.quadratic.floor, problem.zeros(), np.zeros(len(folds))
         for fold, group, vectors, values, along in parts:
             coef[fold, :, group] = vectors @ (along * values / (values**2 + ridge))
-        free, predictions, value = problem.complete(coef, folds)
+        free, predictions = problem.complete(coef, folds)
         pull = problem.on_host(problem.design.adjoint, loss.weights * (loss.targets - predictions))
         pull = pull * (1.0 if problem.multiplier is None else problem.multiplier) - ridge * coef
         for fold, group, vectors, values, _ in parts:
             gap[fold] += np.sum((vectors.T @ pull[fold, :, group]) ** 2 / (values**2 + ridge)) / 2
-        size = value + ridge * np.sum(coef**2, axis=(1, 2)) / 2
+        size = loss.values(predictions) + ridge * np.sum(coef**2, axis=(1, 2)) / 2
         gap = relative(gap, size, problem.empty[0])
         yield Solution(
             extra,
             coef,
             free,
             predictions,
-            value,
             gap,
             np.ones(len(folds), int),
             [None] * len(folds),

@@ -12,12 +12,15 @@ from tenreg.penalties.base import Penalty
 from tenreg.solvers import direct
 from tenreg.solvers.batch import BatchSolver, Checked
 from tenreg.solvers.iterate import Iterates
-from tenreg.solvers.problem import Problem, Settings, Solution
+from tenreg.solvers.problem import ARRAYS_PER_PROBLEM, Problem, Settings, Solution
+from tenreg.solvers.subsets import SPARE
 from tenreg.solvers.unpenalized import Unpenalized
 
 # Right-hand sides in a batch, for when steps cost the most, and for when checks do.
 BATCH_SIDES = (5, 12, 24)
 DEVICE_BATCH_SIDES = 512
+# A batch that is swept keeps each of its arrays to so many entries, which stay in cache.
+SWEPT_ENTRIES = 1 << 18
 # A batch reaches no further down than this share of the last alpha solved.
 BATCH_REACH = 0.2
 # A jump further down than this goes by way of roughly solved alphas.
@@ -138,24 +141,37 @@ class _Path:
 
     def _next_batch(self, alphas: np.ndarray) -> np.ndarray:
         """Take the next alphas. Nearer ones start better, so take many only if checks cost most."""
-        problem, last = self.problem, self.anchors[-1].alpha
+        problem, last, turns = self.problem, self.anchors[-1].alpha, self.solver.turns
         if len(alphas) == 1:
             return alphas
+        room = max(int(problem.memory / 2 / problem.bytes_per_alpha), 1)
+        most = min(room, int(np.sum(alphas >= BATCH_REACH * last)) or 1)
         wanted, sides = DEVICE_BATCH_SIDES, problem.n_folds * prod(problem.responses)
         if isinstance(problem.design.reference, np.ndarray):
-            wanted = int(np.interp(self.solver.turns.steps_per_check, [15, 50, 150], BATCH_SIDES))
+            wanted = int(np.interp(turns.steps_per_check, [15, 50, 150], BATCH_SIDES))
             wanted = BATCH_SIDES[1] if prod(problem.design.shape) < CACHED_ENTRIES else wanted
-        size = max(1, min(round(wanted / sides), int(problem.memory / 2 / problem.bytes_per_alpha)))
+        size = max(1, round(wanted / sides))
         size = min(size, 2) if self.penalty and self.penalty.atomic else size
-        size = -(-len(alphas) // max(round(len(alphas) / size), 1))
-        size = min(size, int(np.sum(alphas >= BATCH_REACH * last)) or 1)
+        size = min(-(-len(alphas) // max(round(len(alphas) / size), 1)), most)
+        # Sweeps start each alpha from the one before, however long the batch is.
+        swept = min(
+            most, max(SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha, size)
+        )
+        while swept > size and turns.may_sweep:
+            if turns.sweeps(swept, int(SPARE * self._newcomers(alphas[swept - 1]))):
+                return alphas[:swept]
+            swept = int(0.6 * swept)
         # Where many blocks are about to enter, a long batch would gather more than it needs.
         while size * sides > BATCH_SIDES[0] and size > 1:
-            ratios = self._predict_ratios(alphas[size - 1])
-            if ratios is None or self.solver.working.newcomers(ratios) < SURGE:
+            if self._newcomers(alphas[size - 1]) < SURGE:
                 break
             size = min(size - 1, int(0.8 * size))
         return alphas[:size]
+
+    def _newcomers(self, alpha: float) -> int:
+        """Return how many columns are expected to join the working set by `alpha`."""
+        ratios = self._predict_ratios(alpha)
+        return 0 if ratios is None else self.solver.working.newcomers(ratios)
 
     def _predict_coef(self, alphas: np.ndarray) -> np.ndarray:
         """Extrapolate each fold's coefficients to each alpha, along a straight line."""
@@ -210,12 +226,11 @@ class _Path:
         else:
             checked = self.solver.solve(each_alpha, folds, batch, tol, batches_left)
         self.curvature = batch.curvature[count - 1 :: count]
-        free, predictions, loss = problem.complete(batch.coef, folds, checked.partial)
+        free, predictions = problem.complete(batch.coef, folds, checked.partial)
         results = (
             batch.coef,
             free,
             predictions,
-            loss,
             checked.gap,
             np.maximum(batch.n_iter, 1),
             batch.state,

@@ -40,7 +40,7 @@ class Solution:
     free : (folds, terms, responses)
     predictions : (folds, rows, responses)
         For every row, held out or not.
-    loss, gap, n_iter : (folds,)
+    gap, n_iter : (folds,)
     state : list
         What else restarts each fold's solver: shares of overlapping terms, or atoms.
     """
@@ -49,7 +49,6 @@ class Solution:
     coef: np.ndarray
     free: np.ndarray
     predictions: np.ndarray
-    loss: np.ndarray
     gap: np.ndarray
     n_iter: np.ndarray
     state: list[Any]
@@ -129,17 +128,17 @@ class Problem:
 
     def complete(
         self, coef: np.ndarray, folds: np.ndarray, partial: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the free terms, predictions and loss that go with coefficients.
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the free terms and predictions that go with coefficients.
 
         `partial` is the covariates' share of the predictions, if already known.
         """
         if partial is None:
             partial = self.on_host(self.smooth(folds).predict, coef)
-        loss = self.loss.batch(folds, partial)
-        free = loss.free_terms(partial)
-        predictions = partial + by_response(self.loss.free[None], free)
-        return free, predictions, loss.value(loss.image(partial.copy()))
+        if not self.loss.free.shape[2]:
+            return np.zeros((len(folds), 0, partial.shape[2])), partial
+        free = self.loss.batch(folds, partial).free_terms(partial)
+        return free, partial + by_response(self.loss.free[None], free)
 
     def in_data_units(self, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
         """Return each fold's coefficient tensor and free terms for the data as it was given."""

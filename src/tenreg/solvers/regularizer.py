@@ -173,9 +173,10 @@ class NormTerm(Strengths):
             beyond = self._beyond_ball(self.layout.tensor(correlation + ridge * coef))
             excess = (inner(beyond, beyond) / ridge - ridge * inner(coef, coef)) / 2
             unscaled = self.alphas * norm - alignment + excess
+        value = smooth.value(coef, image)
         return relative_gap(
-            smooth=smooth.value(coef, image),
-            slack=lambda scale: smooth.slack(coef, image, scale),
+            smooth=value,
+            slack=lambda scale: smooth.slack(coef, image, value, scale),
             penalty=norm,
             alignment=alignment,
             dual_norm=dual,

@@ -81,7 +81,7 @@ def _newton(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield ever better coefficients, and minus the gradient there, without end."""
     size, best, lowest = X.shape[1] // len(costs), variances, np.inf
-    found = np.zeros((X.shape[1], Y.shape[1]), X.dtype), None
+    found: tuple[np.ndarray, np.ndarray] | None = None
     # Where the system is too ill-conditioned to factor, the turn runs out and descent takes over.
     with suppress(np.linalg.LinAlgError):
         while True:
@@ -92,14 +92,14 @@ def _newton(
             root = _inverse_root(system)
             half = root @ Y
             objective = np.vecdot(half, half).sum(dtype=float) + costs**2 @ variances
-            if objective > lowest * (1 + 100 * np.finfo(X.dtype).eps):
+            if found and not objective <= lowest * (1 + 100 * np.finfo(X.dtype).eps):
                 variances = best + 0.3 * (variances - best)
                 yield found
                 continue
             best, lowest, correlation = variances, objective, X.T @ (root.T @ half)
             yield (found := (by_column[:, None] * correlation, correlation))
             variances = _next_variances(root @ X, correlation, costs, variances)
-    yield from repeat(found if found[1] is not None else (found[0], X.T @ Y))
+    yield from repeat(found or (np.zeros((X.shape[1], Y.shape[1]), X.dtype), X.T @ Y))
 
 
 def _next_variances(

@@ -106,9 +106,9 @@ class Smooth(ABC):
         correlation = to_numpy(self.correlation(placed, image))
         return self.value(placed, image), correlation
 
-    def slack(self, coef: Array, image: Array, scale: np.ndarray) -> np.ndarray:
-        """Return the Fenchel-Young gap at the scaled residual."""
-        return (1 - scale) ** 2 * self.value(coef, image)
+    def slack(self, coef: Array, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """Return the Fenchel-Young gap at the scaled residual, given the `value`."""
+        return (1 - scale) ** 2 * value
 
     def take(self, keep: np.ndarray) -> Self:
         """Return the smooth part of some of the problems."""
@@ -156,8 +156,9 @@ class RowSmooth(Smooth):
     def value(self, coef: Array, image: Array) -> np.ndarray:
         return self.loss.value(image) + self._quadratic_form(coef) / 2
 
-    def slack(self, coef: Array, image: Array, scale: np.ndarray) -> np.ndarray:
-        return self.loss.slack(image, scale) + (1 - scale) ** 2 * self._quadratic_form(coef) / 2
+    def slack(self, coef: Array, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        held = self._quadratic_form(coef) / 2
+        return self.loss.slack(image, value - held, scale) + (1 - scale) ** 2 * held
 
     def take(self, keep: np.ndarray) -> Self:
         kept = super().take(keep)

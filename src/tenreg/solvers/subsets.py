@@ -43,6 +43,10 @@ class BlockSet(WorkingSet):
         assert self.gathered is not None
         return self.gathered
 
+    @property
+    def width(self) -> int:
+        return len(self.index)
+
     def use_float64(self) -> None:
         self.single, self.pieces = False, []
         self.gathered = Columns(self.problem.design.columns(self.index, single=False))

@@ -5,12 +5,14 @@ that one gets a turn. The next batch starts with the method that finished.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from tenreg.penalties.base import BlockPenalty
+from tenreg.solvers.coordinate import BlockHessians, suits_sweeps, sweeps_in_turn
 from tenreg.solvers.iterate import Iterates, Method, iterate
 from tenreg.solvers.proximal import Proximal
 from tenreg.solvers.regularizer import NormTerm, Regularizer
@@ -40,13 +42,26 @@ class Turns:
         self.working, self.needs_ridge, self.max_iter = working, needs_ridge, max_iter
         problem, penalty = working.problem, working.penalty
         euclidean = isinstance(penalty, BlockPenalty) and penalty.is_euclidean
-        self.whitening = None
-        if euclidean and isinstance(working, BlockSet):
-            self.whitening = Whitening.estimate(problem, working.members)
-        self.may_reweight = euclidean and penalty.unpenalized(problem.shape) is None
+        self._members = working.members if euclidean and isinstance(working, BlockSet) else None
+        self.may_sweep = self.may_reweight = (
+            euclidean and penalty.unpenalized(problem.shape) is None
+        )
         self.reweighting = self.splitting = False
         self.steps_left, self.steps_per_check = 0.0, 50.0
+        self._hessians: BlockHessians | None = None
         self._spectrum: tuple[Any, Spectrum] | None = None
+
+    @cached_property
+    def whitening(self) -> Whitening | None:
+        """The covariance within blocks, if descent gains by it."""
+        problem = self.working.problem
+        return None if self._members is None else Whitening.estimate(problem, self._members)
+
+    def sweeps(self, alphas: int, newcomers: int = 0) -> bool:
+        """Say whether coordinate descent would go first, once so many more columns have joined."""
+        working, width = self.working, self.working.width + newcomers
+        prepared = self._hessians is not None and self._hessians.key == (width, working.single)
+        return self.may_sweep and suits_sweeps(working, width, alphas, prepared)
 
     def mistrust(self) -> None:
         """Hear that the check refuted a result; rounding misleads descent the least."""
@@ -63,10 +78,10 @@ class Turns:
         """Iterate in place; return which problems reached `tol` on the working set."""
         self.working, reached = working, np.zeros(len(alphas), dtype=bool)
         batch.coef = working.reduce(batch.coef)
-        batch.curvature[batch.curvature == 0] = 2 * working.curvatures().mean()
 
         def take_turn(start: Callable[..., Method], turn: float, todo: np.ndarray) -> np.ndarray:
             """Return the problems that the turn was too short for."""
+            batch.curvature[batch.curvature == 0] = 2 * working.curvatures().mean()
             part, before = (
                 batch if len(todo) == len(alphas) else batch.take(todo),
                 batch.n_iter[todo],
@@ -87,7 +102,14 @@ class Turns:
             return todo[unfinished & ~reached[todo]]
 
         todo = np.arange(len(alphas))
-        wait = reweighting_cost(working) if self.may_reweight else np.inf
+        if self.sweeps(-(-len(alphas) // working.problem.n_folds)):
+            if self._hessians is None or self._hessians.key != (working.width, working.single):
+                self._hessians = BlockHessians(working)
+            turn: float = min(sweeps_in_turn(working), self.max_iter - batch.n_iter.max())
+            reached = self._hessians.descend(alphas, folds, batch, tol, int(turn))
+            todo = np.flatnonzero(~reached)
+            self.may_sweep = not len(todo)
+        wait = reweighting_cost(working) if self.may_reweight and len(todo) else np.inf
         if wait < REWEIGHTING_WAIT:
             todo = todo if self.reweighting else take_turn(self._descent, int(wait) + 1, todo)
             if len(todo):

@@ -53,7 +53,7 @@ class WorkingSet:
     @property
     def width(self) -> int:
         """The number of working columns."""
-        return self.design.shape[1]
+        return prod(self.layout.shape) // prod(self.problem.responses)
 
     @property
     def reference(self) -> Array:
@@ -115,8 +115,12 @@ class WorkingSet:
             return RowSmooth(terms, folds)
         empty, cross = problem.empty[0], self.reduce(problem.empty[1])
         if columns.wants_grams(problem, len(folds) * prod(problem.responses), steps):
-            return GramSmooth(terms, folds, cross, empty, columns.updated_grams(problem.loss))
+            return GramSmooth(terms, folds, cross, empty, self.grams())
         return PassSmooth(terms, folds, cross, empty, columns.along_free(problem.loss))
+
+    def grams(self) -> Array:
+        """Return each fold's Gram matrix of the unscaled columns, less the free terms' part."""
+        return self._columns().updated_grams(self.problem.loss)
 
     def regularizer(
         self, alphas: np.ndarray, folds: np.ndarray, states: list[Any], needs_ridge: bool
