@@ -143,12 +143,12 @@ def test_searches_in_other_array_libraries(place, classes):
     ("penalty", "correlation", "eps"),
     [
         (tr.Group(per=(0, 1)), 0.5, 0.02),
-        (tr.Group(per=(0, 1), weights=np.linspace(0.5, 2, 120).reshape(40, 3)), 0.95, 0.02),
+        (tr.Group(per=(0, 1), weights=np.linspace(0.5, 2, 300).reshape(100, 3)), 0.95, 0.02),
         (tr.Group(per=0), 0.5, 1e-4),
     ],
 )
 def test_many_responses_are_solved_by_reweighting(penalty, correlation, eps, tol, monkeypatch):
-    coef = ds.make_sparse_coef((40, 3, 300), 4, per=0, random_state=0)
+    coef = ds.make_sparse_coef((100, 3, 300), 4, per=0, random_state=0)
     data = ds.make_regression(coef, 50, 1, snr=1, correlation=correlation, random_state=0)
     steps, step = [], Reweighting.step
     monkeypatch.setattr(Reweighting, "step", lambda self: steps.append(step(self)))

@@ -145,7 +145,12 @@ class _Path:
         if len(alphas) == 1:
             return alphas
         room = max(int(problem.memory / 2 / problem.bytes_per_alpha), 1)
-        most = min(room, int(np.sum(alphas >= BATCH_REACH * last)) or 1)
+        # With no columns to guess and no fold to end the path early, nothing is lost by going far.
+        far = self.solver.working.is_complete and problem.n_folds == 1
+        most, swept = (
+            min(room, int(np.sum(alphas >= reach * last)) or 1)
+            for reach in (BATCH_REACH, 0.9 * LONGEST_JUMP if far else BATCH_REACH)
+        )
         wanted, sides = DEVICE_BATCH_SIDES, problem.n_folds * prod(problem.responses)
         if isinstance(problem.design.reference, np.ndarray):
             wanted = int(np.interp(turns.steps_per_check, [15, 50, 150], BATCH_SIDES))
@@ -154,9 +159,7 @@ class _Path:
         size = min(size, 2) if self.penalty and self.penalty.atomic else size
         size = min(-(-len(alphas) // max(round(len(alphas) / size), 1)), most)
         # Sweeps start each alpha from the one before, however long the batch is.
-        swept = min(
-            most, max(SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha, size)
-        )
+        swept = min(swept, SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha)
         while swept > size and turns.may_sweep:
             if turns.sweeps(swept, int(SPARE * self._newcomers(alphas[swept - 1]))):
                 return alphas[:swept]
