@@ -60,8 +60,10 @@ def test_mask_equals_columns_of_zeros(name):
     mask = np.random.default_rng(3).random(SHAPE) > 0.25
     model = tr.TensorRegression(CONVEX[name], alpha=0.2, mask=mask, tol=1e-9)
     model.fit(np.where(mask, X, np.nan), y)
-    assert_optimal(model, Reference(X * mask, y, CONVEX[name], 0.2))
     np.testing.assert_allclose(model.predict(X), model.predict(np.where(mask, X, np.nan)))
+    np.testing.assert_array_equal(model.coef_, model.convex_coef_ * mask)
+    model.coef_ = model.convex_coef_
+    assert_optimal(model, Reference(X * mask, y, CONVEX[name], 0.2))
 
 
 @pytest.mark.parametrize("name", [*EXPRESSIBLE, None])
