@@ -97,3 +97,26 @@ def test_arrays_list_the_values_to_try():
 def test_plotting_before_fitting():
     with pytest.raises(NotFittedError):
         tr.plot.coefficients(tr.TensorRegression())
+
+
+@pytest.mark.parametrize(
+    ("covariates", "responses", "message"),
+    [
+        (X, 1e-200 * y, "y holds values too small"),
+        (1e-100 * X, y, "X holds values too small"),
+        (1e100 * X, y, "X holds values too large"),
+        (X, np.where(y > 0, "yes", "no"), "y must hold numbers.*TensorClassifierCV"),
+    ],
+    ids=["tiny y", "tiny X", "huge X", "text y"],
+)
+def test_values_that_cannot_be_fitted_are_named(covariates, responses, message):
+    with pytest.raises(ValueError, match=message):
+        tr.TensorRegression().fit(covariates, responses)
+
+
+@pytest.mark.parametrize("scale_x", [1e-68, 1e68])
+@pytest.mark.parametrize("scale_y", [1e-68, 1e68])
+@pytest.mark.parametrize("penalty", [tr.L1(), tr.Group(per=0), tr.Nuclear(rows=0)], ids=repr)
+def test_values_just_within_range_give_the_same_fit(scale_x, scale_y, penalty):
+    found = tr.TensorRegression(penalty).fit(scale_x * X, scale_y * y).coef_ * scale_x / scale_y
+    np.testing.assert_allclose(found, tr.TensorRegression(penalty).fit(X, y).coef_, atol=1e-3)

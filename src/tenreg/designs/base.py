@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tenreg.numerics.products import multiply, multiply_blocks, multiply_normal
 
 # A block of this many entries and its temporaries stay in the processor's cache.
 CACHED_ENTRIES = 1 << 15
+SMALLEST, LARGEST = 1e-70, 1e70
 
 
 class Design(ABC):
@@ -154,15 +156,29 @@ class Design(ABC):
             check_block(block, span.start, range(self.shape[1]), sample_shape, name)
 
 
+def check_range(largest: float, name: str) -> None:
+    """Refuse data whose squared products would leave the range of floats."""
+    if largest > LARGEST or 0 < largest < SMALLEST:
+        size = "large" if largest > 1 else "small"
+        raise ValueError(
+            f"{name} holds values too {size} to compute with ({largest:.0e}); rescale it."
+        )
+
+
 def check_block(block: Array, top: int, columns: Any, sample_shape: Axes, name: str) -> None:
     """Refuse a block that is not finite. It begins at row `top` and holds the flat `columns`."""
     with np.errstate(all="ignore"):
-        if np.isfinite(inner(block[None, ...], block[None, ...])[0]):
+        if SMALLEST**2 < inner(block[None, ...], block[None, ...])[0] < LARGEST**2:
             return
     block = to_numpy(block)
     bad = np.argwhere(~np.isfinite(block))
     if not len(bad):
-        raise ValueError(f"{name} holds values too large to square; rescale it.")
+        # A later block, or a part of each sample, may well be all but zero.
+        is_typical, largest = (
+            not top and len(columns) == prod(sample_shape),
+            np.abs(block).max(initial=0),
+        )
+        return check_range(largest if is_typical or largest > 1 else 0.0, name)
     row, column = bad[0]
     position = top + row, *np.unravel_index(columns[column], sample_shape)
     kind = "NaN" if np.isnan(block[row, column]) else "infinity"

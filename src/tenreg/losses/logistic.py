@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import rel_entr
 
 from tenreg.losses.base import Loss, LossBatch, by_response, pick_like
 from tenreg.losses.squared import PRICE_PER_PARAMETER, SquaredLoss
@@ -40,7 +39,10 @@ def probabilities(logits: Array) -> Array:
 
 
 def _row_losses(logits: Array, targets: Array) -> Array:
-    return normalizer(logits) - namespace(logits).sum(logits * targets, axis=-1, keepdims=True)
+    chosen = logits * targets
+    if logits.shape[-1] > 1:
+        chosen = namespace(logits).sum(chosen, axis=-1, keepdims=True)
+    return normalizer(logits) - chosen
 
 
 @dataclass(frozen=True)
@@ -138,17 +140,16 @@ class LogisticBatch(LossBatch):
         return changes - free @ (free.mT @ changes)
 
     def value(self, image: Array) -> np.ndarray:
-        return total(self.weights * _row_losses(self._logits(image), self.targets))
+        self._row_losses = _row_losses(self._logits(image), self.targets)
+        return total(self.weights * self._row_losses)
 
     def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        logits, targets = to_numpy(self._logits(image)).astype(float), to_numpy(self.targets)
-        if logits.shape[2] == 1:
-            logits = np.concatenate([np.zeros_like(logits), logits], axis=2)
-            targets = np.hstack([1 - targets, targets])
-        # The divergence of the dual point's class probabilities from the fitted ones.
-        logs, scale = logits - normalizer(logits), scale[:, None, None]
-        dual = scale * np.exp(logs) + (1 - scale) * targets
-        return total(to_numpy(self.weights) * (rel_entr(dual, 1.0) - dual * logs))
+        # The divergence from the fitted probabilities of the dual point's, which give each wrong
+        # class `scale` times as much.
+        losses, scale = to_numpy(self._row_losses).astype(float), scale[:, None, None]
+        wrong = np.minimum(-scale * np.expm1(-losses), 1 - 1e-16)
+        rows = wrong * np.log(np.maximum(scale, 1e-300)) + (1 - wrong) * (np.log1p(-wrong) + losses)
+        return total(to_numpy(self.weights) * rows)
 
     def free_terms(self, prediction: Array) -> Array:
         self.residual(prediction)

@@ -8,7 +8,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from tenreg.designs.base import Folds
+from tenreg.designs.base import Folds, check_range
 from tenreg.losses.logistic import LogisticLoss
 from tenreg.losses.squared import SquaredLoss
 from tenreg.models.covariates import Schema
@@ -106,14 +106,20 @@ def numeric_responses(y: Any) -> np.ndarray:
     if np.ma.isMaskedArray(y):
         y = np.ma.filled(y.astype(float), np.nan)
     if not (type(y) is np.ndarray and y.dtype == float and y.size and y.ndim):
-        y = check_array(
-            y, dtype=float, ensure_2d=False, allow_nd=True, ensure_all_finite=False, input_name="y"
-        )
+        anything = {"ensure_2d": False, "allow_nd": True, "ensure_all_finite": False}
+        try:
+            y = check_array(y, dtype=float, input_name="y", **anything)
+        except ValueError as error:
+            if "could not convert string" in str(error):
+                hint = "For classes, use TensorClassifierCV or --classify."
+                raise ValueError(f"y must hold numbers: {error}. {hint}") from None
+            raise
     if np.isinf(y).any() or not y.size:
         where = tuple(np.argwhere(np.isinf(y))[0].tolist()) if y.size else None
         raise ValueError(
             f"y contains infinity at position {where}." if where else "y has no responses."
         )
+    check_range(np.fmax.reduce(np.abs(y), axis=None), "y")
     return y
 
 

@@ -1,12 +1,11 @@
 """Fitting at one setting."""
 
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from tenreg.models.base import TensorModel, warn_if_unconverged
+from tenreg.models.base import TensorModel, checked_alpha, warn_if_unconverged
 from tenreg.penalties import L1
 from tenreg.selection.condensing import condensed, pose_safely
 from tenreg.selection.pivotal import pivotal_alpha
@@ -15,15 +14,6 @@ from tenreg.selection.study import Choice
 
 # About as many fits as finding the noise level takes.
 PIVOTAL_FITS = 5
-
-
-def is_pivotal(alpha: Any) -> bool:
-    """Say whether `alpha` is "pivotal"; otherwise it must be a number."""
-    if isinstance(alpha, str) and alpha == "pivotal":
-        return True
-    if not isinstance(alpha, Real) or not 0 <= float(alpha) < np.inf:
-        raise ValueError(f"alpha must be a finite number >= 0 or 'pivotal'; got {alpha!r}.")
-    return False
 
 
 @dataclass(eq=False, repr=False)
@@ -49,7 +39,8 @@ class SingleFit(TensorModel):
         confounders : array or DataFrame with n rows, optional
             Fitted without penalty. Text and categorical columns are coded as indicators.
         """
-        pivotal, fraction = is_pivotal(self.alpha), debias_fraction(self.debias)
+        given, fraction = checked_alpha(self.alpha, "pivotal"), debias_fraction(self.debias)
+        pivotal = given is None
         if not isinstance(self.standardize, bool | np.bool_):
             raise ValueError(f"standardize must be True or False; got {self.standardize!r}.")
         data, settings = self._prepare(X, y, sample_weight, confounders)
@@ -57,7 +48,7 @@ class SingleFit(TensorModel):
         choice = Choice(self.penalty, self.ridge, scaled, self.smooth)
         study = condensed(data.study, PIVOTAL_FITS if pivotal else 1, settings.tol)
         problem, penalty = study.pose(choice)
-        alpha, start = 0.0 if pivotal else float(self.alpha), None
+        alpha, start = given or 0.0, None
         self.__dict__.pop("sigma_", None)
         if pivotal and penalty is not None:
             samples = problem if study is data.study else data.study.pose(choice)[0]

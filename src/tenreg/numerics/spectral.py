@@ -1,9 +1,12 @@
 """Singular values of stacks of matrices."""
 
 from collections.abc import Callable
+from functools import partial
+from math import prod
 
 import numpy as np
 
+from tenreg.interruption import interruptibly
 from tenreg.numerics.arrays import (
     Array,
     at_least,
@@ -17,10 +20,21 @@ from tenreg.numerics.arrays import (
 )
 
 
+def _effort(matrices: Array) -> float:
+    """Return roughly the multiplications in decomposing a stack of matrices."""
+    return prod(matrices.shape) * min(matrices.shape[-2:])
+
+
+def eigh(matrices: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues, ascending, and eigenvectors of symmetric matrices."""
+    return interruptibly(partial(namespace(matrices).linalg.eigh, matrices), _effort(matrices))
+
+
 def svd(matrices: Array) -> tuple[Array, Array, Array]:
     """Return thin decompositions, with LAPACK's slower driver if the default one fails."""
     try:
-        left, values, right = namespace(matrices).linalg.svd(matrices, full_matrices=False)
+        decompose = partial(namespace(matrices).linalg.svd, matrices, full_matrices=False)
+        left, values, right = interruptibly(decompose, _effort(matrices))
     except np.linalg.LinAlgError:
         from scipy import linalg
 
@@ -69,7 +83,7 @@ def rescale_singular_values(
         vectors, values, _ = svd(wide)
         factors = factor(values)
     else:
-        squares, vectors = xp.linalg.eigh(wide @ wide.mT)
+        squares, vectors = eigh(wide @ wide.mT)
         factors = xp.flip(factor(xp.sqrt(at_least(xp.flip(squares, axis=-1), 0.0))), axis=-1)
     # Rows of zeros stay exactly zero.
     vectors = vectors * xp.sign(sum_squares(wide, (wide.ndim - 1,)))

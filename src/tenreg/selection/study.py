@@ -11,7 +11,7 @@ from tenreg.designs.base import Design
 from tenreg.losses.base import Loss
 from tenreg.losses.quadratic import Quadratic
 from tenreg.numerics.arrays import Axes
-from tenreg.penalties.axes import Names, others, positions
+from tenreg.penalties.axes import Names, positions
 from tenreg.penalties.base import Penalty
 from tenreg.selection.scaling import column_scales
 from tenreg.solvers.problem import Problem
@@ -145,7 +145,3 @@ class Study:
         logs = np.log(spreads[spreads > 0]) / 2
         noise = (2 * self.loss.folds.sizes.mean()) ** -0.5
         return len(logs) > 1 and bool(logs.std() > 0.1 + noise or np.ptp(logs) > 0.7 + 8 * noise)
-
-    def response_axes(self) -> Axes:
-        """Return the positions of the response axes among the coefficients' axes."""
-        return others(tuple(range(len(self.covariates))), len(self.shape))

@@ -7,9 +7,8 @@ import numpy as np
 from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import merge_axes, split_axes
 from tenreg.penalties.axes import in_batch, others
-from tenreg.solvers.iterate import Iterates
 from tenreg.solvers.problem import Problem
-from tenreg.solvers.smooth import fold_spans
+from tenreg.solvers.smooth import fold_spans, multiply_by_fold
 from tenreg.solvers.working_set import WorkingSet
 
 # Sweeps that one alpha needs as a rule, and the processor cycles after which it gives up.
@@ -30,23 +29,26 @@ def suits_sweeps(working: WorkingSet, width: int, alphas: int, prepared: bool) -
 
     If `prepared`, the `BlockHessians` exist already.
     """
-    problem, quadratic = working.problem, working.quadratic
-    rows, folds = problem.design.shape[0], problem.n_folds
-    plain = problem.loss.is_plain and quadratic.ridge.shape[1] == 1 and not quadratic.roughness
+    problem, quadratic, plain = working.problem, working.quadratic, working.problem.loss.is_plain
+    rows, folds, responses = problem.design.shape[0], problem.n_folds, prod(problem.responses)
+    simple = quadratic.ridge.shape[1] == 1 and not quadratic.roughness
+    has_model = plain or (responses == 1 and problem.design.offers_blocks)
     on_host = isinstance(problem.design.reference, np.ndarray)
-    if not (plain and on_host and 32 * folds * width**2 <= problem.memory / 2):
+    if not (simple and has_model and on_host and 40 * folds * width**2 <= problem.memory / 2):
         return False
     named = working.penalty.block_axes(len(problem.shape))
     size = prod(length for axis, length in enumerate(problem.covariates) if axis not in named)
     rotation = (size > 1) * width * (width * (10 + size / 3) + 1000 + 300 * size + size**2)
     setup = 0 if prepared else folds * (10 * width**2 + rotation) + 5e5
     sweeps = setup + alphas * SWEEPS_PER_ALPHA * _sweep_cycles(problem, width)
+    together = min(alphas, max(12 / (folds * responses), 1))
+    sides, steps = together * folds * responses, STEPS_PER_DOZEN * alphas / together
+    gram, products = (not prepared) * rows * width**2 / 20, steps * (sides + 4) * width / 10
+    rest = steps * (CYCLES_PER_STEP * (3 if size > 1 else 1) + 10 * sides * width)
+    if not plain:
+        # Two models or so are needed, but descent takes twice its usual steps too.
+        return folds * (gram + 10 * rows * width) + sweeps < rest + products * 2 * rows
     # Descent may multiply by the rows, or by Gram matrices, which sweeps cannot do without.
-    sides = folds * prod(problem.responses)
-    together = min(alphas, max(12 / sides, 1))
-    steps, gram = STEPS_PER_DOZEN * alphas / together, (not prepared) * rows * width**2 / 20
-    products = steps * (together * sides + 4) * width / 10
-    rest = steps * (CYCLES_PER_STEP * (3 if size > 1 else 1) + 10 * together * sides * width)
     return gram + sweeps < rest + min(gram + products * width, products * 2 * rows)
 
 
@@ -61,7 +63,7 @@ class BlockHessians:
     Responses that share no block are separate problems, the chains of `block_descent`.
     """
 
-    def __init__(self, working: WorkingSet) -> None:
+    def __init__(self, working: WorkingSet, grams: np.ndarray) -> None:
         # Importing tenreg should not wait for the code generator.
         from tenreg.numerics.block_descent import LANES
 
@@ -79,7 +81,7 @@ class BlockHessians:
         ones = np.ones([1, *(size if at in named else 1 for at, size in enumerate(layout.shape))])
         self.weights = merge_axes(working.penalty.weigh(ones), by_block)
         order = merge_axes(layout.column_tensor(np.arange(width)), self.groups).ravel()
-        hessians = working.grams().astype(float)
+        self._unrotated = hessians = grams.astype(float)
         if working.multiplier is not None:
             hessians *= working.multiplier * working.multiplier.mT
         hessians.reshape(len(hessians), -1)[:, :: width + 1] += working.quadratic.ridge[:, 0]
@@ -98,7 +100,10 @@ class BlockHessians:
         diagonals = np.einsum("fii->fi", hessians).reshape(len(hessians), count, -1)
         floors = 100 * np.finfo(working.reference.dtype).eps * diagonals.max(axis=2, keepdims=True)
         self.diagonals = np.maximum(diagonals, np.maximum(floors, 1e-300)).reshape(-1, width)
-        self.cross = self._arranged(working.reduce(problem.empty[1]))
+
+    def times(self, coef: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        """Multiply each problem's coefficients by its Hessian."""
+        return multiply_by_fold(self._unrotated, folds, coef)
 
     def _arranged(self, coef: np.ndarray) -> np.ndarray:
         """Return coefficients as ``(problems, chains, responses, columns)``."""
@@ -111,40 +116,42 @@ class BlockHessians:
         blocks = rows.reshape(-1, *vectors.shape[:2]).swapaxes(0, 1)
         return (blocks @ vectors).swapaxes(0, 1).reshape(rows.shape)
 
-    def descend(
-        self, alphas: np.ndarray, folds: np.ndarray, batch: Iterates, tol: np.ndarray, most: int
-    ) -> np.ndarray:
-        """Return which problems settled to a gap near `tol` in under `most` sweeps.
+    def minimize(
+        self,
+        coef: np.ndarray,
+        pull: np.ndarray,
+        alphas: np.ndarray,
+        folds: np.ndarray,
+        tol: np.ndarray,
+        most: int,
+        chained: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sweep from `coef`, where minus the gradient is `pull`, to a gap near `tol`.
 
-        Those are updated in place. For the others, sweeps are not counted.
+        Return the coefficients and the sweeps. A problem that `most` do not settle gets its start
+        back, and no sweeps. If `chained`, each fold's problems differ only in their falling alphas,
+        and each starts from the solutions before it.
         """
         from tenreg.numerics.block_descent import descend
 
-        coef, width = self._arranged(batch.coef), self.working.width
+        coef, pull, width = self._arranged(coef).copy(), self._arranged(pull), self.working.width
         iterates = np.zeros((*coef.shape[:2], 2, coef.shape[2], self.hessians.shape[2]))
-        reached = np.zeros(len(coef), dtype=bool)
+        sweeps, limits = np.zeros(len(coef), dtype=int), MOVE_PER_GAP * tol
         for fold, span in fold_spans(folds):
             checkpoint()
-            own, hessian = iterates[span], self.hessians[fold]
-            # A new problem starts from those at the alphas before, once they are solved.
-            ahead, falls = np.full(len(own), -1.0), np.diff(alphas[span])
-            if len(falls) and not batch.n_iter[span].any():
+            own, falls = iterates[span], np.diff(alphas[span])
+            ahead = np.full(len(own), -1.0)
+            if chained and len(falls):
                 ahead[1] = 0
                 ahead[2:] = np.clip(falls[1:] / np.minimum(falls[:-1], -1e-300), 0, 2)
-            given = slice(np.count_nonzero(ahead < 0))
-            start = self._rotated(coef[span][given], fold)
-            own[given, :, 0, :, :width] = start
-            own[given, :, 1] = (start.reshape(-1, width) @ -hessian).reshape(*start.shape[:3], -1)
-            own[given, :, 1, :, :width] += self._rotated(self.cross[fold], fold)
-            costs = alphas[span, None, None] * self.weights
-            taken = descend(
-                hessian, self.diagonals[fold], own, costs, ahead, MOVE_PER_GAP * tol[span], most
-            )
+            given = slice(1 if chained else None)
+            for at, start in enumerate((coef, pull)):
+                own[given, :, at, :, :width] = self._rotated(start[span][given], fold)
+            model, costs = (self.hessians[fold], self.diagonals[fold]), alphas[span, None, None]
+            taken = descend(*model, own, costs * self.weights, ahead, limits[span], most)
             found = self._rotated(own[:, :, 0, :, :width], fold, back=True)
-            settled = (taken > 0) & (taken < most) & np.isfinite(found).all(axis=(2, 3))
-            np.copyto(coef[span], found, where=settled[..., None, None])
-            reached[span] = settled.all(axis=1)
-            batch.n_iter[span] += taken.max(axis=1) * reached[span]
+            settled = np.all((taken > 0) & (taken < most), axis=1)
+            settled &= np.isfinite(found).all(axis=(1, 2, 3))
+            coef[span][settled], sweeps[span] = found[settled], taken.max(axis=1) * settled
         layout = self.working.layout
-        batch.coef = layout.flat(split_axes(coef, self.groups, (len(coef), *layout.shape)))
-        return reached
+        return layout.flat(split_axes(coef, self.groups, (len(coef), *layout.shape))), sweeps

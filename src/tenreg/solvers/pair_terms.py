@@ -9,7 +9,6 @@ import numpy as np
 from scipy import linalg
 
 from tenreg.designs.cells import PairCells, sample_product
-from tenreg.interruption import interruptibly
 from tenreg.numerics.spectral import svd
 from tenreg.solvers.sparse_spectrum import (
     MAX_PROVABLE_SIDE,
@@ -199,7 +198,7 @@ def pair_term(cells: PairCells, weight: float, rng: np.random.Generator) -> Abst
 
 
 def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    left, values, right = interruptibly(lambda: svd(matrix), matrix.size * min(matrix.shape))
+    left, values, right = svd(matrix)
     return left, values, right.T
 
 

@@ -160,7 +160,7 @@ class _Path:
         size = min(-(-len(alphas) // max(round(len(alphas) / size), 1)), most)
         # Sweeps start each alpha from the one before, however long the batch is.
         swept = min(swept, SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha)
-        while swept > size and turns.may_sweep:
+        while swept > size and turns.may_sweep and problem.loss.is_plain:
             if turns.sweeps(swept, int(SPARE * self._newcomers(alphas[swept - 1]))):
                 return alphas[:swept]
             swept = int(0.6 * swept)

@@ -37,6 +37,12 @@ def fold_spans(folds: np.ndarray) -> list[tuple[int, slice]]:
     return [(fold, slice(*span)) for fold, span in enumerate(pairwise(ends)) if span[0] < span[1]]
 
 
+def multiply_by_fold(matrices: Array, folds: np.ndarray, coef: Array) -> Array:
+    """Multiply each problem's coefficients by the matrix of its fold. `folds` is sorted."""
+    parts = [multiply(matrices[fold, ...], coef[span, ...]) for fold, span in fold_spans(folds)]
+    return parts[0] if len(parts) == 1 else namespace(coef).concat(parts)
+
+
 @dataclass(frozen=True)
 class Terms:
     """The columns that a batch works on, and their scales and quadratic term."""
@@ -238,10 +244,7 @@ class GramSmooth(NormalSmooth):
         self.grams = grams
 
     def _hessian_times(self, coef: Array) -> Array:
-        parts = [
-            multiply(self.grams[f, ...], coef[span, ...]) for f, span in fold_spans(self.folds)
-        ]
-        return parts[0] if len(parts) == 1 else namespace(coef).concat(parts)
+        return multiply_by_fold(self.grams, self.folds, coef)
 
     def block_hessians(self, blocks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         scaled = self.scaled(blocks.reshape(len(blocks), -1, 1)).reshape(blocks.shape)

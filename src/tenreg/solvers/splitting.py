@@ -14,6 +14,7 @@ from tenreg.losses.base import Loss, pick
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.arrays import Array, inner, like, namespace, per_problem
 from tenreg.numerics.products import multiply
+from tenreg.numerics.spectral import eigh
 from tenreg.solvers.iterate import Iterates, Method
 from tenreg.solvers.regularizer import Regularizer
 from tenreg.solvers.smooth import Smooth, fold_spans
@@ -55,7 +56,7 @@ class Spectrum:
             matrix = weighted_rows(design, plain, fold)[1]
             matrix *= pick(scales, np.array([fold]))
             tall = matrix.shape[0] >= matrix.shape[1]
-            squares, basis = np.linalg.eigh(matrix.T @ matrix if tall else matrix @ matrix.T)
+            squares, basis = eigh(matrix.T @ matrix if tall else matrix @ matrix.T)
             keep = squares > 1e-14 * squares[-1]
             squares, basis = squares[keep], basis[:, keep]
             basis = basis if tall else matrix.T @ (basis / np.sqrt(squares))

@@ -1,10 +1,12 @@
 """Which algorithm iterates on a working set.
 
-Descent goes first, as its steps are the cheapest. Once it has spent what a costlier method would,
-that one gets a turn. The next batch starts with the method that finished.
+Small sums of Euclidean norms are swept by coordinate descent. Otherwise gradient descent goes
+first, as its steps are the cheapest. Once it has spent what a costlier method would, that one gets
+a turn. The next batch starts with the method that finished.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -17,14 +19,28 @@ from tenreg.solvers.iterate import Iterates, Method, iterate
 from tenreg.solvers.proximal import Proximal
 from tenreg.solvers.regularizer import NormTerm, Regularizer
 from tenreg.solvers.reweighting import Reweighting, reweighting_cost
-from tenreg.solvers.smooth import Smooth, row_step_cost
+from tenreg.solvers.smooth import RowSmooth, Smooth, row_step_cost
 from tenreg.solvers.splitting import Spectrum, Splitting
 from tenreg.solvers.subsets import BlockSet
+from tenreg.solvers.swept_newton import SweptNewton
 from tenreg.solvers.whitening import WhitenedTerm, Whitening
 from tenreg.solvers.working_set import WorkingSet
 
-# Reweighting is tried if it costs less than so many steps of descent, and given so many of its own.
-REWEIGHTING_WAIT, REWEIGHTING_TURN = 60, 20
+# Reweighting is tried if it costs less than so many steps of descent.
+REWEIGHTING_WAIT = 60
+# A Newton method that needs more steps than this is in trouble.
+NEWTON_TURN = 30
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A batch on the working set, and which of its problems have reached their `tol` there."""
+
+    alphas: np.ndarray
+    folds: np.ndarray
+    batch: Iterates
+    tol: np.ndarray
+    reached: np.ndarray
 
 
 class Turns:
@@ -76,53 +92,67 @@ class Turns:
         tol: np.ndarray,
     ) -> np.ndarray:
         """Iterate in place; return which problems reached `tol` on the working set."""
-        self.working, reached = working, np.zeros(len(alphas), dtype=bool)
+        self.working, problem, todo = working, working.problem, np.arange(len(alphas))
         batch.coef = working.reduce(batch.coef)
-
-        def take_turn(start: Callable[..., Method], turn: float, todo: np.ndarray) -> np.ndarray:
-            """Return the problems that the turn was too short for."""
-            batch.curvature[batch.curvature == 0] = 2 * working.curvatures().mean()
-            part, before = (
-                batch if len(todo) == len(alphas) else batch.take(todo),
-                batch.n_iter[todo],
-            )
-            smooth, sides = (
-                working.smooth(folds[todo], self.steps_left),
-                prod(working.problem.responses),
-            )
-            self.steps_per_check = row_step_cost(working.problem.design, sides) / smooth.step_cost(
-                sides
-            )
-            term = working.regularizer(alphas[todo], folds[todo], part.state, self.needs_ridge)
-            steps = int(min(turn, self.max_iter - before.min()))
-            reached[todo] = iterate(start(smooth, term, part), part, tol[todo], steps)
-            if part is not batch:
-                batch.put(todo, part)
-            unfinished = (part.n_iter - before == turn) & (part.n_iter < self.max_iter)
-            return todo[unfinished & ~reached[todo]]
-
-        todo = np.arange(len(alphas))
-        if self.sweeps(-(-len(alphas) // working.problem.n_folds)):
-            if self._hessians is None or self._hessians.key != (working.width, working.single):
-                self._hessians = BlockHessians(working)
-            turn: float = min(sweeps_in_turn(working), self.max_iter - batch.n_iter.max())
-            reached = self._hessians.descend(alphas, folds, batch, tol, int(turn))
-            todo = np.flatnonzero(~reached)
+        job = _Job(alphas, folds, batch, tol, np.zeros(len(todo), dtype=bool))
+        if self.sweeps(-(-len(alphas) // problem.n_folds)):
+            if problem.loss.is_plain:
+                todo = self._sweep(job)
+            else:
+                todo = self._take_turn(job, todo, self._modelled, NEWTON_TURN)
             self.may_sweep = not len(todo)
         wait = reweighting_cost(working) if self.may_reweight and len(todo) else np.inf
         if wait < REWEIGHTING_WAIT:
-            todo = todo if self.reweighting else take_turn(self._descent, int(wait) + 1, todo)
+            if not self.reweighting:
+                todo = self._take_turn(job, todo, self._descent, int(wait) + 1)
             if len(todo):
-                todo = take_turn(self._reweighted, REWEIGHTING_TURN, todo)
+                todo = self._take_turn(job, todo, self._reweighted, NEWTON_TURN)
                 self.reweighting = self.may_reweight = not len(todo)
         turn = self._first_turn(len(alphas))
         while len(todo):
-            todo = take_turn(self._split if self.splitting else self._descent, turn, todo)
+            todo = self._take_turn(
+                job, todo, self._split if self.splitting else self._descent, turn
+            )
             if len(todo):
                 self.splitting, self.steps_left = not self.splitting, self.steps_left + turn
                 turn = turn if self.splitting else 3 * turn
         batch.coef = working.expand(batch.coef)
-        return reached
+        return job.reached
+
+    def _sweep(self, job: _Job) -> np.ndarray:
+        """Give coordinate descent its turn; return the problems that it did not settle."""
+        working, batch, folds = self.working, job.batch, job.folds
+        if self._hessians is None or self._hessians.key != (working.width, working.single):
+            self._hessians = BlockHessians(working, working.grams())
+        pull = working.reduce(working.problem.empty[1])[folds]
+        pull -= self._hessians.times(batch.coef, folds)
+        most = min(sweeps_in_turn(working), self.max_iter - batch.n_iter.max())
+        batch.coef, sweeps = self._hessians.minimize(
+            batch.coef, pull, job.alphas, folds, job.tol, most, chained=not batch.n_iter.any()
+        )
+        batch.n_iter += sweeps
+        job.reached[:] = sweeps > 0
+        return np.flatnonzero(~job.reached)
+
+    def _take_turn(
+        self, job: _Job, todo: np.ndarray, start: Callable[..., Method], turn: float
+    ) -> np.ndarray:
+        """Iterate on the problems `todo`; return those that the turn was too short for."""
+        working, batch, folds = self.working, job.batch, job.folds[todo]
+        batch.curvature[batch.curvature == 0] = 2 * working.curvatures().mean()
+        part = batch if len(todo) == len(job.alphas) else batch.take(todo)
+        smooth, sides = working.smooth(folds, self.steps_left), prod(working.problem.responses)
+        self.steps_per_check = row_step_cost(working.problem.design, sides) / smooth.step_cost(
+            sides
+        )
+        term = working.regularizer(job.alphas[todo], folds, part.state, self.needs_ridge)
+        before = part.n_iter.copy()
+        steps = int(min(turn, self.max_iter - before.min()))
+        job.reached[todo] = iterate(start(smooth, term, part), part, job.tol[todo], steps)
+        if part is not batch:
+            batch.put(todo, part)
+        unfinished = (part.n_iter - before == turn) & (part.n_iter < self.max_iter)
+        return todo[unfinished & ~job.reached[todo]]
 
     def _first_turn(self, problems: int) -> float:
         """Return how many steps cost about as much as the decomposition that splitting needs."""
@@ -144,6 +174,10 @@ class Turns:
             term.block_size = working.run_length() if simple and working.design.offers_blocks else 0
         term.metric, term.block_metric = working.metric()
         return Proximal(smooth, term, start)
+
+    def _modelled(self, smooth: Smooth, term: Regularizer, start: Iterates) -> Method:
+        assert isinstance(smooth, RowSmooth) and isinstance(term, NormTerm)
+        return SweptNewton(smooth, term, start, self.working)
 
     def _reweighted(self, smooth: Smooth, term: Regularizer, start: Iterates) -> Method:
         assert isinstance(term, NormTerm)
