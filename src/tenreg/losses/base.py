@@ -96,8 +96,11 @@ class LossBatch(ABC):
         """Return the image of a prediction or of a change in it. May overwrite its argument."""
 
     @abstractmethod
-    def residual(self, image: Array) -> Array:
-        """Return minus the gradient with respect to the prediction."""
+    def residual(self, image: Array, rough: bool = False) -> Array:
+        """Return minus the gradient with respect to the prediction.
+
+        If `rough`, its error may be of second order in the change since the last call.
+        """
 
     @abstractmethod
     def curvature(self, change: Array) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The logistic loss, for two classes or more."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -20,29 +20,43 @@ from tenreg.numerics.arrays import (
     total,
 )
 
+# A rough residual skips a last evaluation if the free terms moved no logit further than this.
+ROUGH_REACH = 0.02
+
+
+def _over_classes(values: Array) -> Array:
+    """Sum over the last axis. A product is several times faster than a sum over so few."""
+    if values.shape[-1] == 1:
+        return values
+    return values @ like(np.ones((values.shape[-1], 1)), values)
+
+
+def _odds(logits: Array) -> tuple[Array, Array]:
+    """Return each class's odds against the likeliest one, and that one's logit."""
+    xp, columns = namespace(logits), (logits[..., at : at + 1] for at in range(logits.shape[-1]))
+    top = reduce(xp.maximum, columns)
+    return xp.exp(logits - top), top
+
 
 def normalizer(logits: Array) -> Array:
     """Return the log of the sum of the odds. A single column is the second of two classes."""
     xp = namespace(logits)
     if logits.shape[-1] == 1:
         return at_least(logits, 0.0) + xp.log1p(xp.exp(-abs(logits)))
-    top = xp.max(logits, axis=-1, keepdims=True)
-    return top + xp.log(xp.sum(xp.exp(logits - top), axis=-1, keepdims=True))
+    odds, top = _odds(logits)
+    return top + xp.log(_over_classes(odds))
 
 
 def probabilities(logits: Array) -> Array:
     """Return the probability of each column's class."""
-    xp = namespace(logits)
     if logits.shape[-1] == 1:
-        return 0.5 + 0.5 * xp.tanh(logits / 2)
-    return xp.exp(logits - normalizer(logits))
+        return 0.5 + 0.5 * namespace(logits).tanh(logits / 2)
+    odds = _odds(logits)[0]
+    return odds / _over_classes(odds)
 
 
 def _row_losses(logits: Array, targets: Array) -> Array:
-    chosen = logits * targets
-    if logits.shape[-1] > 1:
-        chosen = namespace(logits).sum(chosen, axis=-1, keepdims=True)
-    return normalizer(logits) - chosen
+    return normalizer(logits) - _over_classes(logits * targets)
 
 
 @dataclass(frozen=True)
@@ -92,7 +106,7 @@ class LogisticBatch(LossBatch):
     def _logits(self, image: Array) -> Array:
         return image + by_response(self.basis, self.free) if self.free.shape[1] else image
 
-    def residual(self, image: Array) -> Array:
+    def residual(self, image: Array, rough: bool = False) -> Array:
         enough = 1e-6 if is_single(image) else 1e-14
         for _ in range(100):
             self.fitted = probabilities(self._logits(image))
@@ -102,10 +116,18 @@ class LogisticBatch(LossBatch):
             pull = by_response(self.basis.mT, residual)
             if largest(abs(pull)).max() <= enough:
                 break
-            self._newton_step(pull, enough)
+            change, reach = self._newton_step(pull, enough)
+            # After so short a step, the probabilities are right to first order.
+            if reach <= (ROUGH_REACH if rough else enough**0.5):
+                return residual - self.weights * self.fitted * self._against_mean(change)
         return residual
 
-    def _newton_step(self, pull: Array, damping: float) -> None:
+    def _against_mean(self, change: Array) -> Array:
+        """Return a change in the logits, less its mean under the fitted probabilities."""
+        return change - _over_classes(self.fitted * change)
+
+    def _newton_step(self, pull: Array, damping: float) -> tuple[Array, float]:
+        """Improve the free terms; return the change in the logits, and a bound on it."""
         xp, (problems, terms, classes) = namespace(pull), pull.shape
         columns = self.fitted.mT[..., None] * self.basis
         own = columns.mT @ (self.weights[:, None, ...] * self.basis)
@@ -119,16 +141,18 @@ class LogisticBatch(LossBatch):
         if classes > 1 and self.basis.shape[1] == 1:
             step = step - xp.mean(step, axis=2, keepdims=True)
         # Curvature changes by at most e**reach along the step, so this length surely descends.
-        reach = (2 if classes > 1 else 1) * largest(abs(by_response(self.basis, step))) + 1e-300
-        self.free = self.free + per_problem(np.log1p(reach) / reach, step) * step
+        change = by_response(self.basis, step)
+        reach = (2 if classes > 1 else 1) * largest(abs(change)) + 1e-300
+        length = per_problem(np.log1p(reach) / reach, step)
+        self.free = self.free + length * step
+        return length * change, float(reach.max())
 
     def curvature(self, change: Array) -> np.ndarray:
         xp = namespace(change)
         if change.shape[2] == 1:
             variance, bound = self.fitted * (1 - self.fitted), 0.25
         else:
-            change = change - xp.sum(self.fitted * change, axis=2, keepdims=True)
-            variance, bound = self.fitted, 1.0
+            change, variance, bound = self._against_mean(change), self.fitted, 1.0
         growth = xp.exp(xp.minimum(abs(change), like(30.0, change)))
         bend = xp.minimum((variance + 1e-9) * growth, like(bound, change))
         return inner(self.weights * bend * change, change)

@@ -86,7 +86,7 @@ class SquaredBatch(LossBatch):
         prediction *= self.roots
         return _without(self.basis, prediction)
 
-    def residual(self, image: Array) -> Array:
+    def residual(self, image: Array, rough: bool = False) -> Array:
         residual = self.target - image
         residual *= self.roots
         return residual

@@ -36,7 +36,7 @@ class Proximal(Method):
         self.last *= momentum
         self.last_image *= momentum
         ahead = self.coef + self.last
-        pull = self.smooth.correlation(ahead, self.image + self.last_image)
+        pull = self.smooth.correlation(ahead, self.image + self.last_image, rough=True)
         pull = self.regularizer.precondition(pull)
         while True:
             self.lengths = 1 / self.curvature

@@ -71,8 +71,8 @@ class Smooth(ABC):
         """Return the image of coefficients, or of a change in them."""
 
     @abstractmethod
-    def correlation(self, coef: Array, image: Array) -> Array:
-        """Return minus the gradient, as a new array."""
+    def correlation(self, coef: Array, image: Array, rough: bool = False) -> Array:
+        """Return minus the gradient, as a new array. If `rough`, it serves a step but no proof."""
 
     @abstractmethod
     def curvature(self, change: Array, image: Array) -> np.ndarray:
@@ -143,8 +143,8 @@ class RowSmooth(Smooth):
     def image(self, coef: Array) -> Array:
         return self.loss.image(self.predict(coef))
 
-    def correlation(self, coef: Array, image: Array) -> Array:
-        correlation = self.scaled(self.design.adjoint(self.loss.residual(image)))
+    def correlation(self, coef: Array, image: Array, rough: bool = False) -> Array:
+        correlation = self.scaled(self.design.adjoint(self.loss.residual(image, rough)))
         return correlation if self.quadratic is None else correlation - self.quadratic.apply(coef)
 
     def block_hessians(self, blocks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -190,7 +190,7 @@ class NormalSmooth(Smooth):
         product = self.scaled(self._hessian_times(self.scaled(coef)))
         return product if self.quadratic is None else product + self.quadratic.apply(coef)
 
-    def correlation(self, coef: Array, image: Array) -> Array:
+    def correlation(self, coef: Array, image: Array, rough: bool = False) -> Array:
         return self.cross - image
 
     def curvature(self, change: Array, image: Array) -> np.ndarray:
