@@ -3,6 +3,7 @@
 In the mode n_jobs, cross-validation is also told to share its work among the threads.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import tenreg as tr
 from problem import Arrays, Problem
 from solvers import Prepared
 from tenreg import TensorRegression, TensorRegressionCV, regularization_path
+from tenreg.numerics import kernels
 
 
 def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
+    _compile()
     X, y, alphas, penalty = problem.X, problem.y, problem.alphas, _penalty(problem)
     if problem.folds:
         search = TensorRegressionCV(
@@ -36,6 +39,18 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
         ),
         lambda path: {"coefs": path.coefs},
     )
+
+
+@cache
+def _compile() -> None:
+    """Generate the machine code that a process makes on first use. A miniature is too small to."""
+    for dtype in (np.float32, np.float64):
+        matrix, sides = np.zeros((64, 64), dtype), np.zeros((1, 64), dtype)
+        for source, factors in ((sides, None), (None, sides), (sides, sides)):
+            kernels.sweep(matrix, source, factors)
+        kernels.sweep_blocks(matrix, sides.reshape(1, 8, 8))
+    for penalty in (tr.L1(), tr.Group(per=0)):
+        TensorRegression(penalty, alpha=0.01).fit(np.eye(4).reshape(4, 2, 2), np.arange(4.0))
 
 
 def _penalty(problem: Problem) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partialmethod
 from inspect import signature
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,16 @@ from llvmlite import binding, ir
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 _FEATURES = binding.get_host_cpu_features().flatten()
+_MACHINE = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+    binding.get_host_cpu_name(), _FEATURES, opt=1, jit=True
+)
+_ENGINE = binding.create_mcjit_compiler(binding.parse_assembly(""), _MACHINE)
+_LOCK, _NUMBERS = threading.Lock(), count()
 #: The size of a vector register, and how many there are.
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
-_INDEX, _SMALL, _LOCK = ir.IntType(64), ir.IntType(32), threading.Lock()
+_INDEX, _SMALL = ir.IntType(64), ir.IntType(32)
 _FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}
 
 
@@ -178,22 +184,18 @@ def compiled(source: Callable[..., None], dtype: np.dtype) -> Callable[..., None
     parameters = list(signature(source).parameters.values())[1:]
     kinds = [p.annotation for p in parameters if p.kind is not p.KEYWORD_ONLY]
     types = [_FLOATS[dtype.itemsize].as_pointer() if kind is Memory else _INDEX for kind in kinds]
-    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), types), "kernel")
+    name = f"kernel{next(_NUMBERS)}"
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), types), name)
     code = Code(function, dtype)
     source(code, *(kind(code.builder, at) for kind, at in zip(kinds, function.args, strict=True)))
     code.builder.ret_void()
     with _LOCK:
-        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-            binding.get_host_cpu_name(), _FEATURES, jit=True
-        )
-        module = binding.parse_assembly(str(function.module))
-        engine = binding.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        entry = engine.get_function_address("kernel")
+        _ENGINE.add_module(binding.parse_assembly(str(function.module)))
+        _ENGINE.finalize_object()
+        entry = _ENGINE.get_function_address(function.name)
     call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(kinds))(entry)
 
-    # The machine code lives as long as its engine does.
-    def run(*arguments: Any, _engine: Any = engine) -> None:
+    def run(*arguments: Any) -> None:
         call(*[one.ctypes.data if isinstance(one, np.ndarray) else one for one in arguments])
 
     return run

@@ -13,15 +13,17 @@ import numpy as np
 from tenreg.numerics.cores import on_cores
 from tenreg.numerics.jit import REGISTER_BYTES, REGISTERS, Code, Memory, Symbol, compiled, totals
 
-PANEL_ROWS = 8
-MOST_SIDES_IN_TILE = 6
+# Sides go in groups of one size, because each size would take a moment to compile.
+PANEL_ROWS, SIDES = 8, 5
+# The rows whose sums for a group of sides fit in the registers.
+TILE_ROWS = REGISTERS // 8
 # Columns are taken a cache line at a time, and in stretches that stay in the first cache.
 LINE_BYTES, STRETCH_BYTES = max(64, 2 * REGISTER_BYTES), 512
 
 
 @dataclass(frozen=True)
 class _Panel:
-    """Some rows of the matrix, and the sides, which come in `groups` of `sides` each.
+    """Some rows of the matrix, and the sides, which come in `groups` of `SIDES` each.
 
     A side has `padded` entries. Where `width` is not a whole number of lines, the last line starts
     early and overlaps the one before; the sides' entries for it are moved back to match.
@@ -34,7 +36,6 @@ class _Panel:
     width: Symbol
     padded: Symbol
     groups: Symbol
-    sides: int
     line: int
 
     def registers(self, row: Symbol, column: Symbol, ahead: Symbol | int | None) -> list[Symbol]:
@@ -47,46 +48,47 @@ class _Panel:
 
     def side(self, sides: Memory, group: Symbol, number: int, column: Symbol) -> Memory:
         """Point at the registers of one side, from a column on."""
-        first = sides + (group * self.sides + number) * self.padded
+        first = sides + (group * SIDES + number) * self.padded
         return (first + column).registers(self.code.lanes)
 
 
 def _dot_rows(panel: _Panel, sides: Memory, sums: Memory, stretch: int, ahead: list) -> None:
     """Set `sums` to registers whose totals are the products of each row with each side."""
-    code, count = panel.code, panel.sides
-    tall = 4 if 4 * (count + 1) < REGISTERS else 2
-    for at in code.range(0, panel.groups * (PANEL_ROWS * count), 1):
+    code = panel.code
+    for at in code.range(0, panel.groups * (PANEL_ROWS * SIDES), 1):
         sums[at] = code.zeros
     for left in code.range(0, panel.width, stretch):
         for group in code.range(0, panel.groups, 1):
-            for top in code.range(0, PANEL_ROWS, tall):
-                own = sums + (group * PANEL_ROWS + top) * count
-                tile = [own[at] for at in range(tall * count)]
+            for top in code.range(0, PANEL_ROWS, TILE_ROWS):
+                own = sums + (group * PANEL_ROWS + top) * SIDES
+                tile = [own[at] for at in range(TILE_ROWS * SIDES)]
                 right = (left + stretch).at_most(panel.width)
                 for column in code.range(left, right, panel.line, tile):
-                    lines = [panel.registers(top + r, column, ahead[r % 2]) for r in range(tall)]
-                    for part, s in np.ndindex(len(lines[0]), count):
+                    lines = [
+                        panel.registers(top + r, column, ahead[r % 2]) for r in range(TILE_ROWS)
+                    ]
+                    for part, s in np.ndindex(len(lines[0]), SIDES):
                         entries = panel.side(sides, group, s, column)[part]
-                        for r in range(tall):
-                            tile[r * count + s] += lines[r][part] * entries
+                        for r in range(TILE_ROWS):
+                            tile[r * SIDES + s] += lines[r][part] * entries
                 for place, value in enumerate(tile):
                     own[place] = value
 
 
 def _add_rows(panel: _Panel, factors: Memory, sides: Memory, ahead: list) -> None:
     """Add to each side the rows, times their `factors` for that side."""
-    code, count, parts = panel.code, panel.sides, panel.line // panel.code.lanes
+    code, parts = panel.code, panel.line // panel.code.lanes
     for column in code.range(0, panel.width, panel.line):
         for group in code.range(0, panel.groups, 1):
             own = [
-                panel.side(sides, group, s, column) + part for s, part in np.ndindex(count, parts)
+                panel.side(sides, group, s, column) + part for s, part in np.ndindex(SIDES, parts)
             ]
             tile = [address[0] for address in own]
             for top in code.range(0, panel.height, 2, tile):
                 for r in range(2):
                     line = panel.registers(top + r, column, ahead[1 - r])
-                    for s in range(count):
-                        factor = factors[((top + r) * panel.groups + group) * count + s]
+                    for s in range(SIDES):
+                        factor = factors[((top + r) * panel.groups + group) * SIDES + s]
                         for part in range(parts):
                             tile[s * parts + part] += line[part] * factor.spread(code.lanes)
             for address, value in zip(own, tile, strict=True):
@@ -106,7 +108,6 @@ def _sweep(
     target: Memory,
     scratch: Memory,
     *,
-    sides: int,
     forward: bool,
     adjoint: bool,
 ) -> None:
@@ -116,24 +117,22 @@ def _sweep(
     ahead = [stride * PANEL_ROWS, None] if forward and adjoint else [stretch, stretch]
     sums = scratch.registers(code.lanes)
     for top in code.range(0, height, PANEL_ROWS):
-        rows, own = (height - top).at_most(PANEL_ROWS), factors + top * groups * sides
-        panel = _Panel(
-            code, matrix + top * stride, stride, rows, width, padded, groups, sides, line
-        )
+        rows, own = (height - top).at_most(PANEL_ROWS), factors + top * groups * SIDES
+        panel = _Panel(code, matrix + top * stride, stride, rows, width, padded, groups, line)
         if forward:
             _dot_rows(panel, source, sums, stretch, ahead)
             for row in code.range(0, rows, 1):
                 for group in code.range(0, groups, 1):
-                    for s in code.range(0, sides, 1):
-                        total = sums[(group * PANEL_ROWS + row) * sides + s].total()
-                        own[(row * groups + group) * sides + s] *= total
+                    for s in code.range(0, SIDES, 1):
+                        total = sums[(group * PANEL_ROWS + row) * SIDES + s].total()
+                        own[(row * groups + group) * SIDES + s] *= total
         if adjoint:
             _add_rows(panel, own, target, ahead)
 
 
 @cache
-def _kernel(dtype: np.dtype, sides: int, forward: bool, adjoint: bool) -> Callable[..., None]:
-    return compiled(partial(_sweep, sides=sides, forward=forward, adjoint=adjoint), dtype)
+def _kernel(dtype: np.dtype, forward: bool, adjoint: bool) -> Callable[..., None]:
+    return compiled(partial(_sweep, forward=forward, adjoint=adjoint), dtype)
 
 
 def _aligned_zeros(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
@@ -151,21 +150,20 @@ def sweep(matrix: np.ndarray, source: np.ndarray | None, factors: np.ndarray | N
     (height, width), dtype = matrix.shape, matrix.dtype
     given, line = factors if source is None else source, LINE_BYTES // dtype.itemsize
     assert given is not None and width >= line and matrix.strides[1] == dtype.itemsize
-    count, groups = len(given), -(-len(given) // MOST_SIDES_IN_TILE)
-    sides = -(-count // groups)
-    kernel = _kernel(dtype, sides, source is not None, factors is not None)
+    count, groups = len(given), -(-len(given) // SIDES)
+    kernel, slots = _kernel(dtype, source is not None, factors is not None), groups * SIDES
     # An odd number of lines keeps the sides from competing for the same cache sets.
     whole, padded = width - width % line, (-(-width // line) | 1) * line
     moved = slice(whole + line - width % line, whole + line) if whole < width else slice(0)
-    packed = _aligned_zeros(0 if source is None else groups * sides, padded, dtype)
+    packed = _aligned_zeros(0 if source is None else slots, padded, dtype)
     if source is not None:
         packed[:count, :whole], packed[:count, moved] = source[:, :whole], source[:, whole:]
-    by_row = np.zeros((height + 1, groups * sides), dtype)
+    by_row = np.zeros((height + 1, slots), dtype)
     by_row[:-1, :count] = 1 if factors is None else factors.T
 
     def work(rows: slice) -> np.ndarray:
-        target = _aligned_zeros(0 if factors is None else groups * sides, padded, dtype)
-        scratch = _aligned_zeros(PANEL_ROWS * groups * sides, line, dtype)
+        target = _aligned_zeros(0 if factors is None else slots, padded, dtype)
+        scratch = _aligned_zeros(PANEL_ROWS * slots, line, dtype)
         sizes = matrix.strides[0] // dtype.itemsize, rows.stop - rows.start, width, padded, groups
         kernel(matrix[rows], *sizes, packed, by_row[rows], target, scratch)
         return target

@@ -63,9 +63,9 @@ def multiply(matrix: Any, batch: Array) -> Array:
 
 def multiply_normal(matrix: Any, weights: Array, batch: Array) -> Array:
     """Return ``matrix' (weights * matrix @ batch)``; `weights` broadcasts over responses."""
-    if not _suits_kernels(matrix, batch):
-        return multiply(matrix.T, weights * multiply(matrix, batch))
     problems, _, responses = batch.shape
+    if problems * responses == 1 or not _suits_kernels(matrix, batch):
+        return multiply(matrix.T, weights * multiply(matrix, batch))
     by_side = np.repeat(weights[..., 0], responses if len(weights) > 1 else 1, axis=0)
     return _swept(matrix, _as_rows(batch), by_side, problems)
 

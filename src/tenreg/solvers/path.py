@@ -17,7 +17,8 @@ from tenreg.solvers.subsets import SPARE
 from tenreg.solvers.unpenalized import Unpenalized
 
 # Right-hand sides in a batch, for when steps cost the most, and for when checks do.
-BATCH_SIDES = (5, 12, 24)
+# Products take them five at a time.
+BATCH_SIDES = (5, 10, 25)
 DEVICE_BATCH_SIDES = 512
 # A batch that is swept keeps each of its arrays to so many entries, which stay in cache.
 SWEPT_ENTRIES = 1 << 18
@@ -153,11 +154,9 @@ class _Path:
         )
         wanted, sides = DEVICE_BATCH_SIDES, problem.n_folds * prod(problem.responses)
         if isinstance(problem.design.reference, np.ndarray):
-            wanted = int(np.interp(turns.steps_per_check, [15, 50, 150], BATCH_SIDES))
+            wanted = 5 * round(np.interp(turns.steps_per_check, [15, 60, 200], BATCH_SIDES) / 5)
             wanted = BATCH_SIDES[1] if prod(problem.design.shape) < CACHED_ENTRIES else wanted
-        size = max(1, round(wanted / sides))
-        size = min(size, 2) if self.penalty and self.penalty.atomic else size
-        size = min(-(-len(alphas) // max(round(len(alphas) / size), 1)), most)
+        size = min(max(wanted // sides, 1), 2 if self.penalty and self.penalty.atomic else most, most)
         # Sweeps start each alpha from the one before, however long the batch is.
         swept = min(swept, SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha)
         while swept > size and turns.may_sweep and problem.loss.is_plain:
@@ -168,7 +167,7 @@ class _Path:
         while size * sides > BATCH_SIDES[0] and size > 1:
             if self._newcomers(alphas[size - 1]) < SURGE:
                 break
-            size = min(size - 1, int(0.8 * size))
+            size = max(size - max(BATCH_SIDES[0] // sides, 1), 1)
         return alphas[:size]
 
     def _newcomers(self, alpha: float) -> int:

@@ -16,7 +16,7 @@ from tenreg.numerics.arrays import Array, inner, like, namespace, take, to_numpy
 from tenreg.numerics.products import multiply
 
 # Reading a matrix from memory takes as long as multiplying it by this many right-hand sides.
-MEMORY_SIDES = 10
+MEMORY_SIDES = 5
 
 
 def row_step_cost(design: Design, sides: int) -> float:
