@@ -13,21 +13,24 @@ from tenreg.solvers.working_set import WorkingSet
 
 # Sweeps that one alpha needs as a rule, and the processor cycles after which it gives up.
 SWEEPS_PER_ALPHA, CYCLES_PER_TURN = 10, 3e7
-# What descent needs for a batch of a dozen sides, and the interpreter's cycles in each step.
-STEPS_PER_DOZEN, CYCLES_PER_STEP = 25, 5e5
+# Steps that descent needs for a batch, besides one per alpha, and the interpreter's cycles in each.
+STEPS_PER_BATCH, CYCLES_PER_STEP = 15, 5e5
 # The last sweep's largest move, as a share of alpha, is as a rule so many times the gap or more.
 MOVE_PER_GAP = 3
+# Wider Hessians outgrow the second cache.
+CACHED_WIDTH = 300
 
 
-def _sweep_cycles(problem: Problem, width: int) -> float:
-    """Return the cost of sweeping all folds and responses of one alpha."""
-    return problem.n_folds * prod(problem.responses) * width * (width / 6 + 40)
+def _sweep_cycles(problem: Problem, width: int, density: float) -> float:
+    """Return the cost of sweeping all folds and responses of one alpha. Zeros cost little."""
+    row = 40 + width / (4 if width < CACHED_WIDTH else 2)
+    return problem.n_folds * prod(problem.responses) * width * (15 + density * row)
 
 
-def suits_sweeps(working: WorkingSet, width: int, alphas: int, prepared: bool) -> bool:
+def suits_sweeps(working: WorkingSet, width: int, density: float, alphas: int, prepared: bool) -> bool:
     """Say whether sweeps beat descent for a sum of Euclidean norms on so many columns.
 
-    If `prepared`, the `BlockHessians` exist already.
+    `density` is their share of non-zero coefficients. If `prepared`, `BlockHessians` exist already.
     """
     problem, quadratic, plain = working.problem, working.quadratic, working.problem.loss.is_plain
     rows, folds, responses = problem.design.shape[0], problem.n_folds, prod(problem.responses)
@@ -40,11 +43,13 @@ def suits_sweeps(working: WorkingSet, width: int, alphas: int, prepared: bool) -
     size = prod(length for axis, length in enumerate(problem.covariates) if axis not in named)
     rotation = (size > 1) * width * (width * (10 + size / 3) + 1000 + 300 * size + size**2)
     setup = 0 if prepared else folds * (10 * width**2 + rotation) + 5e5
-    sweeps = setup + alphas * SWEEPS_PER_ALPHA * _sweep_cycles(problem, width)
-    together = min(alphas, max(12 / (folds * responses), 1))
-    sides, steps = together * folds * responses, STEPS_PER_DOZEN * alphas / together
+    sweeps = setup + alphas * SWEEPS_PER_ALPHA * _sweep_cycles(problem, width, density)
+    together = min(alphas, max(10 / (folds * responses), 1))
+    sides, steps = together * folds * responses, alphas * (STEPS_PER_BATCH / together + 1)
+    # With more columns than rows, descent is the slower to converge.
+    steps *= 2 if width > rows else 1
     gram, products = (not prepared) * rows * width**2 / 20, steps * (sides + 4) * width / 10
-    rest = steps * (CYCLES_PER_STEP * (3 if size > 1 else 1) + 10 * sides * width)
+    rest = steps * (CYCLES_PER_STEP + 12 * sides * width) * (2.5 if size > 1 else 1)
     if not plain:
         # Two models or so are needed, but descent takes twice its usual steps too.
         return folds * (gram + 10 * rows * width) + sweeps < rest + products * 2 * rows
@@ -54,7 +59,7 @@ def suits_sweeps(working: WorkingSet, width: int, alphas: int, prepared: bool) -
 
 def sweeps_in_turn(working: WorkingSet) -> int:
     """Return after how many sweeps a problem is left to methods that mind conditioning less."""
-    return max(int(CYCLES_PER_TURN / _sweep_cycles(working.problem, working.width)), 100)
+    return max(int(CYCLES_PER_TURN / _sweep_cycles(working.problem, working.width, 0.5)), 300)
 
 
 class BlockHessians:

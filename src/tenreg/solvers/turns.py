@@ -64,6 +64,7 @@ class Turns:
         )
         self.reweighting = self.splitting = False
         self.steps_left, self.steps_per_check = 0.0, 50.0
+        self._density = 0.5
         self._hessians: BlockHessians | None = None
         self._spectrum: tuple[Any, Spectrum] | None = None
 
@@ -77,7 +78,7 @@ class Turns:
         """Say whether coordinate descent would go first, once so many more columns have joined."""
         working, width = self.working, self.working.width + newcomers
         prepared = self._hessians is not None and self._hessians.key == (width, working.single)
-        return self.may_sweep and suits_sweeps(working, width, alphas, prepared)
+        return self.may_sweep and suits_sweeps(working, width, self._density, alphas, prepared)
 
     def mistrust(self) -> None:
         """Hear that the check refuted a result; rounding misleads descent the least."""
@@ -116,6 +117,10 @@ class Turns:
             if len(todo):
                 self.splitting, self.steps_left = not self.splitting, self.steps_left + turn
                 turn = turn if self.splitting else 3 * turn
+        if self.may_sweep:
+            # The last problem has the smallest alpha, and the next ones will be denser still.
+            last = batch.coef[-1]
+            self._density = min(1.3 * np.count_nonzero(last) / last.size + 0.003, 1.0)
         batch.coef = working.expand(batch.coef)
         return job.reached
 
