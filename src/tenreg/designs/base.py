@@ -11,6 +11,7 @@ import numpy as np
 from tenreg.designs.folds import Folds, groups_within
 from tenreg.designs.moments import block_grams, block_moments, merged, spreads_of
 from tenreg.numerics.arrays import Array, Axes, inner, like, namespace, take, to_numpy
+from tenreg.numerics.cores import on_cores
 from tenreg.numerics.products import multiply, multiply_blocks, multiply_normal
 
 # A block of this many entries and its temporaries stay in the processor's cache.
@@ -67,12 +68,20 @@ class Design(ABC):
         dtype = xp.float32 if single else xp.float64
         center = 0.0 if self.center is None else change(like(self.center[None], self.reference))
         matrix = xp.empty((self.shape[0], width), dtype=dtype, device=self.reference.device)
-        for rows, block in self.row_blocks():
+
+        def fill(rows: slice, block: Array) -> None:
             if xp is np:
                 np.subtract(change(block), center, out=matrix[rows], casting="same_kind")
             else:
                 matrix[rows, :] = xp.astype(change(block) - center, dtype)
+
+        self.visit_blocks(fill)
         return DenseDesign(matrix)
+
+    def visit_blocks(self, visit: Callable[[slice, Array], None]) -> None:
+        """Call `visit` on each of the `row_blocks`, in any order and perhaps on several threads."""
+        for rows, block in self.row_blocks():
+            visit(rows, block)
 
     def columns(self, index: np.ndarray | None, single: bool) -> "Design":
         """Return some columns, or all, in the form that multiplies fastest."""
@@ -202,6 +211,11 @@ class DenseDesign(Design):
     def row_blocks(self, entries: int = 1 << 17) -> Iterator[tuple[slice, Array]]:
         entries = entries if isinstance(self.matrix, np.ndarray) else 1 << 26
         return ((rows, self.matrix[rows, :]) for rows in row_spans(self.shape, entries))
+
+    def visit_blocks(self, visit: Callable[[slice, Array], None]) -> None:
+        blocks = list(self.row_blocks())
+        cost = self.product_cost() if self.offers_blocks else 0
+        on_cores(lambda some: [visit(*pair) for pair in blocks[some]], len(blocks), cost)
 
     def tall_blocks(self) -> Iterator[tuple[slice, Array]]:
         return self.row_blocks(1 << 25)

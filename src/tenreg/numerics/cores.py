@@ -1,8 +1,10 @@
 """Sharing work that releases the interpreter's lock among as many threads as BLAS may use."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -25,9 +27,45 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "tenreg-products")
 
 
+class _Loan(threading.local):
+    """The threads that this thread has taken from BLAS, if any."""
+
+    cores = 0
+
+
+_loan = _Loan()
+
+
 def core_count() -> int:
-    """Return how many threads BLAS may use now, so that one limit governs both."""
-    return min((library.get_num_threads() or 1 for library in _blas()), default=1)
+    """Return how many threads the user allows BLAS, so that one limit governs both."""
+    return _loan.cores or min((library.get_num_threads() or 1 for library in _blas()), default=1)
+
+
+@contextmanager
+def _blas_limited(threads: int, lent: int) -> Iterator[None]:
+    before, _loan.cores = _loan.cores, lent
+    counts = [library.get_num_threads() for library in _blas()]
+    try:
+        for library in _blas():
+            library.set_num_threads(threads)
+        yield
+    finally:
+        _loan.cores = before
+        for library, count in zip(_blas(), counts, strict=True):
+            library.set_num_threads(count)
+
+
+def kernels_take_cores() -> AbstractContextManager[None]:
+    """Hold BLAS to one thread. After each call its idle threads spin, and would crowd out ours."""
+    # The limit is not local to a thread, and other threads are sharing the cores already.
+    if threading.current_thread() is not threading.main_thread() or core_count() == 1:
+        return nullcontext()
+    return _blas_limited(1, lent=core_count())
+
+
+def blas_takes_cores() -> AbstractContextManager[None]:
+    """Suspend `kernels_take_cores` for a large product or decomposition."""
+    return _blas_limited(_loan.cores, lent=0) if _loan.cores else nullcontext()
 
 
 def on_cores(

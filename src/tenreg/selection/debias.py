@@ -66,12 +66,11 @@ def refit(
         used = np.any([solution.coef.any(axis=0) for solution in solutions], axis=0)
         used = working.by_block(used.reshape(1, *problem.shape))[0]
         working = working.admit(np.zeros(len(used)), used)
-    if penalty.low_rank() is None:
-        return _on_support(working, solutions, 1e-18 if precise else 1e-5)
-    return [
-        _RankSearch(working, solution).run(rank, 1e-16 if precise else 1e-5)
-        for solution in solutions
-    ]
+    with problem.sharing_cores():
+        if penalty.low_rank() is None:
+            return _on_support(working, solutions, 1e-18 if precise else 1e-5)
+        tol = 1e-16 if precise else 1e-5
+        return [_RankSearch(working, solution).run(rank, tol) for solution in solutions]
 
 
 def blend(

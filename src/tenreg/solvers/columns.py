@@ -1,14 +1,19 @@
 """Gathered columns, and what is computed from them once for all the problems that use them."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from tenreg.designs.base import Design
 from tenreg.numerics.arrays import Array, like, namespace
+from tenreg.numerics.cores import blas_takes_cores
 from tenreg.solvers.problem import Problem
 from tenreg.solvers.smooth import gram_step_cost, row_step_cost
+
+# The multiplications that make it worth waking the threads of BLAS.
+LARGE_GRAM = 1e9
 
 
 class Columns:
@@ -53,7 +58,9 @@ class Columns:
         xp, grams = namespace(self.design.reference), self.grams
         known = 0 if grams is None else grams.shape[1]
         if known < self.design.shape[1]:
-            new = self.design.grams(loss.folds, known)
+            large = self.design.product_cost() * (self.design.shape[1] - known) > LARGE_GRAM
+            with blas_takes_cores() if large else nullcontext():
+                new = self.design.grams(loss.folds, known)
             if loss.free.shape[2]:
                 along = self.along_free(loss)
                 for fold in range(new.shape[0]):

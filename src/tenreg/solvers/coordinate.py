@@ -27,7 +27,9 @@ def _sweep_cycles(problem: Problem, width: int, density: float) -> float:
     return problem.n_folds * prod(problem.responses) * width * (15 + density * row)
 
 
-def suits_sweeps(working: WorkingSet, width: int, density: float, alphas: int, prepared: bool) -> bool:
+def suits_sweeps(
+    working: WorkingSet, width: int, density: float, alphas: int, prepared: bool
+) -> bool:
     """Say whether sweeps beat descent for a sum of Euclidean norms on so many columns.
 
     `density` is their share of non-zero coefficients. If `prepared`, `BlockHessians` exist already.

@@ -156,7 +156,9 @@ class _Path:
         if isinstance(problem.design.reference, np.ndarray):
             wanted = 5 * round(np.interp(turns.steps_per_check, [15, 60, 200], BATCH_SIDES) / 5)
             wanted = BATCH_SIDES[1] if prod(problem.design.shape) < CACHED_ENTRIES else wanted
-        size = min(max(wanted // sides, 1), 2 if self.penalty and self.penalty.atomic else most, most)
+        size = min(
+            max(wanted // sides, 1), 2 if self.penalty and self.penalty.atomic else most, most
+        )
         # Sweeps start each alpha from the one before, however long the batch is.
         swept = min(swept, SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha)
         while swept > size and turns.may_sweep and problem.loss.is_plain:
@@ -206,6 +208,10 @@ class _Path:
         return last.duals * (alpha / last.alpha) ** power / alpha
 
     def _solve(self, alphas: np.ndarray, tol: float, batches_left: int) -> list[Solution]:
+        with self.problem.sharing_cores():
+            return self._solve_batch(alphas, tol, batches_left)
+
+    def _solve_batch(self, alphas: np.ndarray, tol: float, batches_left: int) -> list[Solution]:
         problem, count, n_folds = self.problem, len(alphas), self.problem.n_folds
         folds, each_alpha = np.repeat(np.arange(n_folds), count), np.tile(alphas, n_folds)
         coef, states = self._predict_coef(alphas), [self.anchors[-1].state[fold] for fold in folds]

@@ -1,8 +1,10 @@
 """A regression problem without its penalty, and what solving it gives."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from tenreg.designs.base import Design
 from tenreg.losses.base import Loss, by_response, pick
 from tenreg.losses.quadratic import Quadratic
 from tenreg.numerics.arrays import Array, Axes, like, namespace, to_numpy
+from tenreg.numerics.cores import kernels_take_cores
+from tenreg.numerics.products import FEW_SIDES, MANY_ENTRIES
 from tenreg.solvers.smooth import RowSmooth, Terms
 
 ARRAYS_PER_PROBLEM = 14
@@ -98,6 +102,12 @@ class Problem:
         """The memory that iterating on every fold at one alpha takes."""
         sides = self.n_folds * self.loss.targets.shape[1]
         return 8 * ARRAYS_PER_PROBLEM * sides * sum(self.design.shape)
+
+    def sharing_cores(self) -> AbstractContextManager[None]:
+        """Give the cores to our kernels, if they are what multiplies this problem's batches."""
+        sides = self.n_folds * self.loss.targets.shape[1]
+        large = self.design.offers_blocks and prod(self.design.shape) >= 4 * MANY_ENTRIES
+        return kernels_take_cores() if large and sides <= FEW_SIDES else nullcontext()
 
     def zeros(self) -> np.ndarray:
         """Return the empty model's coefficients."""

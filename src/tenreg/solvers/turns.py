@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tenreg.numerics.cores import blas_takes_cores
 from tenreg.penalties.base import BlockPenalty
 from tenreg.solvers.coordinate import BlockHessians, suits_sweeps, sweeps_in_turn
 from tenreg.solvers.iterate import Iterates, Method, iterate
@@ -197,5 +198,6 @@ class Turns:
             scales = (1.0 if working.multiplier is None else working.multiplier) / np.sqrt(metric)
             rest = float(np.max(working.quadratic.ceiling / metric))
             loss = working.problem.loss
-            self._spectrum = key, Spectrum.of(working.design, loss, scales[..., 0], rest)
+            with blas_takes_cores():
+                self._spectrum = key, Spectrum.of(working.design, loss, scales[..., 0], rest)
         return Splitting(smooth, term, start, self._spectrum[1])
