@@ -54,3 +54,15 @@ def regression(n=40, response_axes=0, seed=0, shape=SHAPE, noise=0.5):
     coef = rng.standard_normal(shape) * (rng.random(shape) < 0.6)
     y = np.tensordot(X, coef, len(covariates))
     return X, y + noise * rng.standard_normal(y.shape) + 2
+
+
+PLAIN = {"ridge": 0, "debias": False, "standardize": False}
+
+
+def gap_by_hand(X, y, penalty, alpha, coef):
+    n, flat = len(X), (X - X.mean(axis=0)).reshape(len(X), -1)
+    y = (y - y.mean(axis=0)).reshape(n, -1)
+    residual = y - flat @ coef.reshape(flat.shape[1], -1)
+    dual = residual * min(1, alpha / penalty.dual_norm((flat.T @ residual / n).reshape(coef.shape)))
+    primal = np.sum(residual**2) / (2 * n) + alpha * penalty(coef)
+    return 1 - (np.sum(dual * y) - np.sum(dual**2) / 2) / n / primal

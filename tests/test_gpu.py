@@ -6,7 +6,9 @@ from cases import KINDS, regression
 from scipy import sparse
 
 import tenreg as tr
+from tenreg.models.covariates import memory_budget
 from tenreg.models.data import prepare
+from tenreg.solvers.batch import BatchSolver
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -45,3 +47,31 @@ def test_sparse_input_is_not_moved():
     X, y = regression(shape=(5,))
     with pytest.raises(ValueError, match="sparse X stays on the CPU"):
         tr.TensorRegression(device="cuda").fit(sparse.csr_array(X), y)
+
+
+def test_the_budget_follows_the_free_memory_of_a_gpu(monkeypatch):
+    class OnGpu(torch.Tensor):
+        is_cuda = True
+
+    X = torch.zeros(5, 3).as_subclass(OnGpu)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (3e6, 8e9))
+    assert memory_budget(X, None) == 1.5e6
+    assert memory_budget(X, 1e7) == 1e7
+
+
+def test_batches_on_a_device_grow_with_the_budget(monkeypatch):
+    X, y = regression(60, shape=(4, 5, 40), response_axes=1)
+    sizes, solve = [], BatchSolver.solve
+
+    def recorded(self, alphas, *others):
+        sizes.append(len(alphas))
+        return solve(self, alphas, *others)
+
+    monkeypatch.setattr(BatchSolver, "solve", recorded)
+    longest = []
+    for budget in (3e6, 3e7):
+        sizes.clear()
+        placed = torch.asarray(X)
+        tr.regularization_path(placed, y, tr.L1(), alphas=40, eps=0.3, max_memory=budget)
+        longest.append(max(sizes))
+    assert longest[0] < 5 and longest[1] > 30

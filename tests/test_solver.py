@@ -5,24 +5,12 @@ import tracemalloc
 import array_api_strict
 import numpy as np
 import pytest
-from cases import ALL, KINDS, regression
+from cases import ALL, KINDS, PLAIN, gap_by_hand, regression
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 import tenreg as tr
 from tenreg import datasets as ds
 from tenreg.solvers.reweighting import Reweighting
-
-PLAIN = {"ridge": 0, "debias": False, "standardize": False}
-
-
-def gap_by_hand(X, y, penalty, alpha, coef):
-    n, flat = len(X), (X - X.mean(axis=0)).reshape(len(X), -1)
-    y = (y - y.mean(axis=0)).reshape(n, -1)
-    residual = y - flat @ coef.reshape(flat.shape[1], -1)
-    dual = residual * min(1, alpha / penalty.dual_norm((flat.T @ residual / n).reshape(coef.shape)))
-    primal = np.sum(residual**2) / (2 * n) + alpha * penalty(coef)
-    return 1 - (np.sum(dual * y) - np.sum(dual**2) / 2) / n / primal
-
 
 SIZES = {
     "wide": (120, (8, 10, 12), 0),

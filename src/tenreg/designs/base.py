@@ -214,8 +214,12 @@ class DenseDesign(Design):
 
     def visit_blocks(self, visit: Callable[[slice, Array], None]) -> None:
         blocks = list(self.row_blocks())
-        cost = self.product_cost() if self.offers_blocks else 0
-        on_cores(lambda some: [visit(*pair) for pair in blocks[some]], len(blocks), cost)
+
+        def visit_some(some: slice) -> None:
+            for rows, block in blocks[some]:
+                visit(rows, block)
+
+        on_cores(visit_some, len(blocks), self.product_cost() if self.offers_blocks else 0)
 
     def tall_blocks(self) -> Iterator[tuple[slice, Array]]:
         return self.row_blocks(1 << 25)

@@ -10,6 +10,7 @@ from tenreg.losses.squared import PRICE_PER_PARAMETER, SquaredLoss
 from tenreg.numerics.arrays import (
     Array,
     at_least,
+    divide,
     inner,
     is_single,
     largest,
@@ -86,7 +87,11 @@ class LogisticLoss(Loss):
 
 
 class LogisticBatch(LossBatch):
-    """Cross-entropy for several problems. The image is the prediction itself."""
+    """Cross-entropy for several problems.
+
+    The image is the prediction less its part along the free terms. They would cancel that part, so
+    it must not count as curvature.
+    """
 
     per_problem = ("weights", "basis", "solve", "free", "fitted")
 
@@ -100,7 +105,13 @@ class LogisticBatch(LossBatch):
         self.free = like(np.zeros(shape), reference)
         self.fitted = like(np.zeros((1, 1, 1)), reference)
 
+    def _explained(self, prediction: Array) -> Array:
+        """Return the least-squares fit of the free terms to a prediction."""
+        return by_response(self.basis.mT, self.weights * prediction)
+
     def image(self, prediction: Array) -> Array:
+        if self.free.shape[1]:
+            prediction -= by_response(self.basis, self._explained(prediction))
         return prediction
 
     def _logits(self, image: Array) -> Array:
@@ -151,6 +162,12 @@ class LogisticBatch(LossBatch):
         xp = namespace(change)
         if change.shape[2] == 1:
             variance, bound = self.fitted * (1 - self.fitted), 0.25
+            if self.free.shape[1]:
+                # Any move of the free terms gives a bound, and this is about the best of the first.
+                first = self.basis[:, 0, :, :1]
+                weighted = self.weights * variance * first
+                shift = divide(inner(weighted, change), total(weighted * first))
+                change = change - per_problem(shift, change) * first
         else:
             change, variance, bound = self._against_mean(change), self.fitted, 1.0
         growth = xp.exp(xp.minimum(abs(change), like(30.0, change)))
@@ -176,5 +193,6 @@ class LogisticBatch(LossBatch):
         return total(to_numpy(self.weights) * rows)
 
     def free_terms(self, prediction: Array) -> Array:
-        self.residual(prediction)
-        return by_response(self.solve, self.free)
+        explained = self._explained(prediction)
+        self.residual(prediction - by_response(self.basis, explained))
+        return by_response(self.solve, self.free - explained)

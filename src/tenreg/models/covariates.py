@@ -44,13 +44,23 @@ def memory_budget(X: Any, max_memory: float | None) -> float:
     """Return the bytes that a fit may use beside its input."""
     if max_memory is None:
         if is_device_array(X):
-            return max(LEAST_MEMORY, 16 * prod(X.shape))
+            return _gpu_budget(X) or max(LEAST_MEMORY, 16 * prod(X.shape))
         if issparse(X):
             return max(LEAST_MEMORY, 64 * X.nnz)
         return max(LEAST_MEMORY, 2 * X.nbytes) if is_in_memory(X) else STORED_MEMORY
     if isinstance(max_memory, str) or not max_memory > 0:
         raise ValueError(f"max_memory must be a positive number of bytes; got {max_memory!r}.")
     return float(max_memory)
+
+
+def _gpu_budget(X: Any) -> float | None:
+    """Return half the free memory of a CUDA tensor's GPU, or of the host, which sees each batch."""
+    if not getattr(X, "is_cuda", False):
+        return None
+    import psutil
+    import torch
+
+    return min(torch.cuda.mem_get_info(X.device)[0], psutil.virtual_memory().available) / 2
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,8 @@ class TensorRegression(SingleFit, _Regressor):
         The relative duality gap to reach.
     max_iter : int, default 10000
     max_memory : float, optional
-        Bytes of working memory. By default twice the size of X, and at least 1 GB.
+        Bytes of working memory. By default twice the size of X, and at least 1 GB; on a GPU, half
+        of what is free there.
     warm_start : bool, default False
         Start from the previous fit, if it had the same penalty and shape.
     device : str, optional
@@ -112,8 +113,14 @@ class TensorRegressionCV(SearchedFit, _Regressor):
 
     Parameters
     ----------
-    penalty, ridge, debias, standardize : value, list or "auto", default "auto"
+    penalty : Penalty, list or "auto", default "auto"
         A list is searched. Automatic penalties come from the shape of the coefficients.
+    ridge : float, array, list or "auto", default "auto"
+        "auto" tries none, two shares of the best plain ridge, and plain ridge itself.
+    debias : bool, float, list or "auto", default "auto"
+        "auto" tries fractions from 0 to 1.
+    standardize : bool, list or "auto", default "auto"
+        "auto" tries both if the columns' spreads differ.
     smooth : dict or list of dict, optional
         A list is searched, and so is a strength of "auto".
     alphas : int or array, default 50
@@ -129,6 +136,7 @@ class TensorRegressionCV(SearchedFit, _Regressor):
     Attributes
     ----------
     penalty_ : Penalty or None
+        The winner; None stands for plain ridge.
     best_params_ : dict
         ``TensorRegression(**best_params_)`` gives the same fit.
     alphas_ : ndarray

@@ -19,7 +19,6 @@ from tenreg.solvers.unpenalized import Unpenalized
 # Right-hand sides in a batch, for when steps cost the most, and for when checks do.
 # Products take them five at a time.
 BATCH_SIDES = (5, 10, 25)
-DEVICE_BATCH_SIDES = 512
 # A batch that is swept keeps each of its arrays to so many entries, which stay in cache.
 SWEPT_ENTRIES = 1 << 18
 # A batch reaches no further down than this share of the last alpha solved.
@@ -152,7 +151,9 @@ class _Path:
             min(room, int(np.sum(alphas >= reach * last)) or 1)
             for reach in (BATCH_REACH, 0.9 * LONGEST_JUMP if far else BATCH_REACH)
         )
-        wanted, sides = DEVICE_BATCH_SIDES, problem.n_folds * prod(problem.responses)
+        # On a device, a batch is as long as memory allows.
+        sides = problem.n_folds * prod(problem.responses)
+        wanted = most * sides
         if isinstance(problem.design.reference, np.ndarray):
             wanted = 5 * round(np.interp(turns.steps_per_check, [15, 60, 200], BATCH_SIDES) / 5)
             wanted = BATCH_SIDES[1] if prod(problem.design.shape) < CACHED_ENTRIES else wanted
