@@ -22,9 +22,6 @@ import numpy as np
 TALL_SAMPLE, WIDE_ROWS, WIDE_BLOCK = (50, 20), 5000, 4
 BLOCK_ENTRIES = 1 << 24
 TRUE_SLICES = 5
-# With many covariates the grid ends just past the best alpha. Further down, fits hold more columns
-# than there are samples, and the time is theirs, not the storage's.
-WIDE_GRID = np.geomspace(1, 0.08, 20)
 HEADER = (
     "| Direction | X | GB | CV, s | One pass, s | Ratio | Passes | Working memory, GB | Found |\n"
     "|---|---|---|---|---|---|---|---|---|"
@@ -97,8 +94,6 @@ def measure(folder: Path, direction: str) -> dict:
     model, memory = Recording(tr.Group(per=0), ridge=0, standardize=False), PeakMemory()
     memory.start()
     start = perf_counter()
-    if direction == "covariates":
-        model.alphas = WIDE_GRID * tr.alpha_max(X, y, model.penalty)
     model.fit(X, y)
     seconds = perf_counter() - start
     memory.done.set()

@@ -78,7 +78,11 @@ def on_cores(
     parts = 1 if cost < 2 * LEAST_SHARE else min(core_count(), int(cost / LEAST_SHARE))
     size = -(-length // (parts * unit)) * unit
     first, *rest = (slice(top, min(top + size, length)) for top in range(0, length, size))
-    futures = [_pool(os.getpid()).submit(work, span) for span in rest]
+    try:
+        futures = [_pool(os.getpid()).submit(work, span) for span in rest]
+    except RuntimeError:
+        # Pools close when the main thread ends, though a fit on another thread may go on.
+        return [work(span) for span in (first, *rest)]
     try:
         return [work(first), *(future.result() for future in futures)]
     finally:

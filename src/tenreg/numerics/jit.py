@@ -19,7 +19,11 @@ from llvmlite import binding, ir
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
-_FEATURES = binding.get_host_cpu_features().flatten()
+try:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+except RuntimeError:
+    # Some systems do not list them; there the processor's name implies them.
+    _FEATURES = ""
 _MACHINE = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
     binding.get_host_cpu_name(), _FEATURES, opt=1, jit=True
 )
@@ -27,7 +31,9 @@ _ENGINE = binding.create_mcjit_compiler(binding.parse_assembly(""), _MACHINE)
 _LOCK, _NUMBERS = threading.Lock(), count()
 #: The size of a vector register, and how many there are.
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
-REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+REGISTERS = (
+    32 if "+avx512f" in _FEATURES or _MACHINE.triple.startswith(("arm64", "aarch64")) else 16
+)
 
 _INDEX, _SMALL = ir.IntType(64), ir.IntType(32)
 _FLOATS = {4: ir.FloatType(), 8: ir.DoubleType()}

@@ -168,7 +168,8 @@ def sweep(matrix: np.ndarray, source: np.ndarray | None, factors: np.ndarray | N
         kernel(matrix[rows], *sizes, packed, by_row[rows], target, scratch)
         return target
 
-    target, *others = on_cores(work, height, matrix.size * (count + 4), PANEL_ROWS)
+    # Each thread has a target of its own, which must stay small beside its rows.
+    target, *others = on_cores(work, height, matrix.size * (count + 4), PANEL_ROWS * -(-slots // 2))
     if factors is None:
         return by_row[:-1, :count].T
     for other in others:

@@ -161,7 +161,8 @@ class _Path:
             max(wanted // sides, 1), 2 if self.penalty and self.penalty.atomic else most, most
         )
         # Sweeps start each alpha from the one before, however long the batch is.
-        swept = min(swept, SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha)
+        cached = SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha
+        swept = min(swept, cached - cached % max(BATCH_SIDES[0] // sides, 1))
         while swept > size and turns.may_sweep and problem.loss.is_plain:
             if turns.sweeps(swept, int(SPARE * self._newcomers(alphas[swept - 1]))):
                 return alphas[:swept]
