@@ -12,10 +12,10 @@ import numpy as np
 from tenreg.designs.base import CACHED_ENTRIES, DenseDesign, Design, row_spans
 from tenreg.designs.folds import Folds, groups_within
 from tenreg.designs.moments import block_moments, merged, spreads_of
-from tenreg.designs.threads import ordered_map
 from tenreg.designs.tiles import Grid, Strip, Sweep, chunk_shape, is_in_memory
 from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import Array, Axes, take
+from tenreg.numerics.cores import ordered_map
 from tenreg.numerics.products import multiply, multiply_normal
 
 SMALLEST_THREADED_TILE, LARGEST_TILE = 1 << 20, 1 << 24

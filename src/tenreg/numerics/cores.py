@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
@@ -88,3 +89,26 @@ def on_cores(
     finally:
         if futures:
             wait(futures)
+
+
+@contextmanager
+def ordered_map(most: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Provide a `map` that shares the BLAS threads among at `most` so many calls at a time."""
+    # Other threads are sharing the cores already, and the limit below is not local to a thread.
+    if most < 2 or threading.current_thread() is not threading.main_thread():
+        yield map
+        return
+    cores = core_count()
+    count = min(most, cores)
+
+    def threaded(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        running: deque[Future[Any]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    with _blas_limited(cores // count, lent=0), ThreadPoolExecutor(count) as pool:
+        yield threaded if count > 1 else map

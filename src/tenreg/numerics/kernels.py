@@ -7,6 +7,7 @@ read it once, where it lies, in panels of a few rows, and keep a tile of sums in
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class _Panel:
         return (first + column).registers(self.code.lanes)
 
 
-def _dot_rows(panel: _Panel, sides: Memory, sums: Memory, stretch: int, ahead: list) -> None:
+def _dot_rows(panel: _Panel, sides: Memory, sums: Memory, stretch: int, ahead: list[Any]) -> None:
     """Set `sums` to registers whose totals are the products of each row with each side."""
     code = panel.code
     for at in code.range(0, panel.groups * (PANEL_ROWS * SIDES), 1):
@@ -75,7 +76,7 @@ def _dot_rows(panel: _Panel, sides: Memory, sums: Memory, stretch: int, ahead: l
                     own[place] = value
 
 
-def _add_rows(panel: _Panel, factors: Memory, sides: Memory, ahead: list) -> None:
+def _add_rows(panel: _Panel, factors: Memory, sides: Memory, ahead: list[Any]) -> None:
     """Add to each side the rows, times their `factors` for that side."""
     code, parts = panel.code, panel.line // panel.code.lanes
     for column in code.range(0, panel.width, panel.line):
@@ -142,9 +143,9 @@ def _aligned_zeros(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
 
 
 def sweep(matrix: np.ndarray, source: np.ndarray | None, factors: np.ndarray | None) -> np.ndarray:
-    """Return ``source @ matrix.T``, or ``factors @ matrix``, or given both
-    ``(factors * (source @ matrix.T)) @ matrix``.
+    """Return ``source @ matrix.T`` or ``factors @ matrix``, whichever is given.
 
+    Given both, return ``(factors * (source @ matrix.T)) @ matrix``.
     The matrix has contiguous rows of at least `LINE_BYTES`. The others hold one side in each row.
     """
     (height, width), dtype = matrix.shape, matrix.dtype
@@ -214,9 +215,7 @@ def _block_kernel(dtype: np.dtype) -> Callable[..., None]:
 
 
 def sweep_blocks(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """Multiply each run of columns by its own entries: ``(sides, blocks, size)`` gives
-    ``(sides, blocks, rows)``.
-    """
+    """Return `products.multiply_blocks`, for a matrix with contiguous rows."""
     (height, width), dtype, (sides, count, size) = matrix.shape, matrix.dtype, blocks.shape
     lanes = REGISTER_BYTES // dtype.itemsize
     assert width == count * size >= lanes and matrix.strides[1] == dtype.itemsize

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,13 @@ from tenreg.numerics.arrays import largest
 from tenreg.penalties.base import Penalty
 from tenreg.solvers import direct
 from tenreg.solvers.batch import BatchSolver, Checked
+from tenreg.solvers.batch_sizes import batch_size
 from tenreg.solvers.iterate import Iterates
-from tenreg.solvers.problem import ARRAYS_PER_PROBLEM, Problem, Settings, Solution
-from tenreg.solvers.subsets import SPARE
+from tenreg.solvers.problem import Problem, Settings, Solution
 from tenreg.solvers.unpenalized import Unpenalized
 
-# Right-hand sides in a batch, for when steps cost the most, and for when checks do.
-# Products take them five at a time.
-BATCH_SIDES = (5, 10, 25)
-# A batch that is swept keeps each of its arrays to so many entries, which stay in cache.
-SWEPT_ENTRIES = 1 << 18
-# A batch reaches no further down than this share of the last alpha solved.
-BATCH_REACH = 0.2
 # A jump further down than this goes by way of roughly solved alphas.
 LONGEST_JUMP = 0.02
-# A design this small stays in cache, where a step's cost is mostly the interpreter's.
-CACHED_ENTRIES = 500_000
-# The number of columns that may be expected to enter in one long batch.
-SURGE = 1500
 ROUGH_TOL = 1e-2
 
 
@@ -140,44 +128,16 @@ class _Path:
             self.anchors = [_Anchor(max(start.alpha, alphas[0]), start.coef, None, start.state)]
 
     def _next_batch(self, alphas: np.ndarray) -> np.ndarray:
-        """Take the next alphas. Nearer ones start better, so take many only if checks cost most."""
-        problem, last, turns = self.problem, self.anchors[-1].alpha, self.solver.turns
         if len(alphas) == 1:
             return alphas
-        room = max(int(problem.memory / 2 / problem.bytes_per_alpha), 1)
-        # With no columns to guess and no fold to end the path early, nothing is lost by going far.
-        far = self.solver.working.is_complete and problem.n_folds == 1
-        most, swept = (
-            min(room, int(np.sum(alphas >= reach * last)) or 1)
-            for reach in (BATCH_REACH, 0.9 * LONGEST_JUMP if far else BATCH_REACH)
-        )
-        # On a device, a batch is as long as memory allows.
-        sides = problem.n_folds * prod(problem.responses)
-        wanted = most * sides
-        if isinstance(problem.design.reference, np.ndarray):
-            wanted = 5 * round(np.interp(turns.steps_per_check, [15, 60, 200], BATCH_SIDES) / 5)
-            wanted = BATCH_SIDES[1] if prod(problem.design.shape) < CACHED_ENTRIES else wanted
-        size = min(
-            max(wanted // sides, 1), 2 if self.penalty and self.penalty.atomic else most, most
-        )
-        # Sweeps start each alpha from the one before, however long the batch is.
-        cached = SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha
-        swept = min(swept, cached - cached % max(BATCH_SIDES[0] // sides, 1))
-        while swept > size and turns.may_sweep and problem.loss.is_plain:
-            if turns.sweeps(swept, int(SPARE * self._newcomers(alphas[swept - 1]))):
-                return alphas[:swept]
-            swept = int(0.6 * swept)
-        # Where many blocks are about to enter, a long batch would gather more than it needs.
-        while size * sides > BATCH_SIDES[0] and size > 1:
-            if self._newcomers(alphas[size - 1]) < SURGE:
-                break
-            size = max(size - max(BATCH_SIDES[0] // sides, 1), 1)
-        return alphas[:size]
 
-    def _newcomers(self, alpha: float) -> int:
-        """Return how many columns are expected to join the working set by `alpha`."""
-        ratios = self._predict_ratios(alpha)
-        return 0 if ratios is None else self.solver.working.newcomers(ratios)
+        def newcomers(size: int) -> int:
+            ratios = self._predict_ratios(alphas[size - 1])
+            return 0 if ratios is None else self.solver.working.newcomers(ratios)
+
+        last = self.anchors[-1].alpha
+        shares = alphas / last if last > 0 else np.ones(len(alphas))
+        return alphas[: batch_size(self.solver, shares, newcomers)]
 
     def _predict_coef(self, alphas: np.ndarray) -> np.ndarray:
         """Extrapolate each fold's coefficients to each alpha, along a straight line."""

@@ -32,11 +32,11 @@ def reweighting_cost(working: WorkingSet) -> float:
     fits = 8 * (3 * w * w + 3 * n * n + 2 * n * w) <= problem.memory / 2
     if not (q > 1 and plain and spans_responses and fits and working.has_runs()):
         return np.inf
-    fit, hessian = (
-        n * n * (w / 2 + 2 * n + 2 * q) + n * w * q,
-        n * n * w + w * w * (n + q + 300) / 2,
-    )
-    return 1.2 * (2 * fit + hessian + 4e7) / (w * q * (min(2 * n, w) + 150) + 2e6)
+    # In multiplications. From a warm start, one Newton step between two fits is enough as a rule.
+    fit = n * n * (w / 2 + 2 * n + 2 * q) + n * w * q
+    hessian = n * n * w + w * w * (n + q + 300) / 2
+    descent_step = w * q * (min(2 * n, w) + 150) + 2e6
+    return 1.2 * (2 * fit + hessian + 4e7) / descent_step
 
 
 class Reweighting(Method):
