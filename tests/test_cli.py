@@ -275,6 +275,20 @@ def test_an_interrupted_write_leaves_the_old_model(monkeypatch, tmp_path):
     assert Path("m").read_text() == "old" and len(list(tmp_path.iterdir())) == 3
 
 
+def test_reproduce_spreads_over_a_cluster(run):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **local) as cluster:
+        run(f"reproduce figure3 --runs 2 --out remote --scheduler {cluster.scheduler_address}")
+        assert cluster.workers[0].state.executed_count > 0
+    run("reproduce figure3 --runs 2 --out local --jobs 1")
+    remote, here = (
+        pd.read_json(f"{folder}/results.jsonl", lines=True).sort_values(["trial", "run"])
+        for folder in ("remote", "local")
+    )
+    np.testing.assert_allclose(remote["squared_error"], here["squared_error"], rtol=1e-6)
+
+
 def test_reproduce_passes_its_flags_on(run, monkeypatch):
     monkeypatch.setattr("tenreg.experiments.reproduce", lambda *a, **k: repr((a, k)))
     call = ((["table1", "rates"], Path("r")), {"quick": True, "runs": 2, "n_jobs": -1})
