@@ -39,7 +39,9 @@ def to_numpy(array: Any) -> np.ndarray:
     """Return `array` in host memory."""
     if not is_device_array(array):
         return np.asarray(array)
-    return np.from_dlpack(array.detach().cpu() if hasattr(array, "cpu") else array)
+    shared = np.from_dlpack(array.detach().cpu() if hasattr(array, "cpu") else array)
+    # Older releases of NumPy mark what it shares as read-only.
+    return np.require(shared, requirements="W")
 
 
 def is_single(array: Array) -> bool:

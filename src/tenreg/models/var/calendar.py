@@ -57,10 +57,11 @@ def _spacing(dates: pd.Index, name: str) -> Any:
         return int(np.gcd.reduce(np.diff(dates))) or 1
     if (step := dates.freq or _even_step(dates)) is not None:
         return step
+    shortest = (dates[-1] - dates[0]) / (SPARSEST * len(dates))
     grids = [
         (len(grid), rank, step)
         for rank, step in enumerate(_plausible_steps(dates))
-        if dates[0] + SPARSEST * len(dates) * step >= dates[-1]
+        if (dates[0] + 2 * step) - (dates[0] + step) >= shortest
         and dates.isin(grid := pd.date_range(dates[0], dates[-1], freq=step)).all()
     ]
     if not grids:
