@@ -1,7 +1,7 @@
 """Machine code for block coordinate descent on ``b' H b / 2 - c' b + sum(costs * |blocks of b|)``.
 
 A block is a run of columns for all responses, and H is diagonal within it. So each visit minimises
-over the block exactly (Yang and Hastie 2024).
+over the block exactly.
 """
 
 from collections.abc import Callable
@@ -112,6 +112,7 @@ def _descend(
     *,
     lone_columns: bool,
 ) -> None:
+    """Do the work of `descend`. `scratch` holds a block, three numbers and an iterate."""
     whole, moves, earlier = 2 * responses * padded, scratch + size + 1, scratch + size + 3
     for chain in code.range(0, chains, 1):
         for link in code.range(0, links, 1):

@@ -1,9 +1,9 @@
 """Newton's method for groups that span many responses.
 
-A sum of Euclidean norms is a ridge with the best variance for each group (Argyriou, Evgeniou and
-Pontil 2008). Given the variances ``v``, all responses are fitted by one system over the samples:
-the residual is ``R = (I + X diag(v) X')^-1 Y`` and the coefficients are ``diag(v) X' R``. The right
-variances are those at which each group of ``X' R`` is as long as its share of alpha.
+A sum of Euclidean norms is a ridge with the best variance for each group. Given the variances
+``v``, all responses are fitted by one system over the samples: the residual is
+``R = (I + X diag(v) X')^-1 Y``, and the coefficients are ``diag(v) X' R``. The right variances are
+those at which each group of ``X' R`` is as long as its share of alpha.
 """
 
 from collections.abc import Iterator
@@ -69,6 +69,7 @@ class Reweighting(Method):
         self.point, self.lengths = self.coef, np.zeros(len(self.coef))
 
     def gaps(self, tol: np.ndarray) -> np.ndarray:
+        # Image and correlation add up to a constant, so the map between them is its own inverse.
         image = self.smooth.correlation(self.coef, self.correlation)
         return self.regularizer.gaps(self.smooth, self.coef, image, self.correlation)
 

@@ -1,4 +1,4 @@
-"""Proximal Newton steps (Lee, Sun and Saunders 2014) for a small classifier with two classes.
+"""Proximal Newton steps for a small classifier with two classes.
 
 Coordinate descent minimises a quadratic model of the loss. Each fold's problems share one Hessian,
 and each stretches it by the curvature that its own steps meet.
