@@ -157,3 +157,15 @@ def test_stability_selection(classify):
         data.X, y, tr.Group(per=1), n_subsamples=40, alpha=found.alpha, max_memory=5e5
     )
     np.testing.assert_allclose(small.frequencies, found.frequencies, atol=0.03)
+
+
+@pytest.mark.parametrize("active", [1, 2])
+def test_a_debiased_search_keeps_the_blocks_that_its_folds_found(active):
+    """Noise lengthens a fold's gradient, so blocks enter there at a larger alpha."""
+    for seed in range(16):
+        coef = ds.make_sparse_coef((100, 6), active, per=1, random_state=seed)
+        data = ds.make_regression(coef, 300 * active, snr=10, random_state=seed)
+        model = tr.TensorRegressionCV(
+            tr.Group(per=1), alphas=8, eps=0.05, ridge=0, debias=True, standardize=False
+        )
+        assert np.linalg.norm(model.fit(data.X, data.y).coef_ - coef) < 0.3 * np.linalg.norm(coef)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from tenreg.solvers.problem import Settings, Solution
 # Refits of supports are batched, this many alphas at a time.
 REFITS_PER_BATCH = 4
 BOOTSTRAPS = 200
+# Full refits of one structure differ by their tolerance, which moves the error by about this share.
+SAME_REFIT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,23 @@ class Scan:
         """Add a result. A later alpha must beat the best by more than rounding."""
         self.points[point.at, point.fraction] = point
         known = self.best.get(point.fraction)
-        # Full refits at nearby alphas differ by their tolerance; the larger alpha is the cheaper.
-        margin = 1e-3 if point.fraction == 1 else 1e-9
+        margin = SAME_REFIT if point.fraction == 1 else 1e-9
         if known is None or point.score.mean < known.score.mean * (1 - margin):
             self.best[point.fraction] = point
+
+    def _inside(self, first: Point) -> Point:
+        """Move from the first of several equal refits to the middle one.
+
+        At the first, a block has only just entered in the folds. On all the data it may not have.
+        """
+        if first.fraction < 1:
+            return first
+        later = [
+            point for (at, f), point in sorted(self.points.items()) if f == 1 and at > first.at
+        ]
+        limit = first.score.mean * (1 + SAME_REFIT)
+        equal = [first, *takewhile(lambda point: point.score.mean <= limit, later)]
+        return equal[len(equal) // 2]
 
     @cached_property
     def _verdict(self) -> tuple[Point, Score]:
@@ -68,7 +83,7 @@ class Scan:
         options = [[0.0], fractions] if 0.0 in fractions and len(fractions) > 1 else [fractions]
         verdicts = []
         for option in options:
-            best = min((self.best[f] for f in option), key=lambda point: point.score.mean)
+            best = self._inside(min((self.best[f] for f in option), key=lambda p: p.score.mean))
             scores = [point.score for point in self.points.values() if point.fraction in option]
             verdicts.append((best, _without_luck(scores) if self.few_rows else best.score))
         return min(verdicts, key=lambda verdict: verdict[1].mean)
@@ -116,6 +131,7 @@ class Plan:
 
     The first `required` alphas are always solved; later ones while the error still falls.
     The costly search for ranks runs only if the best convex error is within `refit_below`.
+    From `top` up the fit to all the data is empty, so what the folds could refit does not count.
     """
 
     alphas: np.ndarray
@@ -125,6 +141,7 @@ class Plan:
     rank: Any = None
     rank_searches: int = 2
     refit_below: float = np.inf
+    top: float = np.inf
 
 
 def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], None]) -> Scan:
@@ -146,6 +163,8 @@ def scan(validation: Validation, choice: Choice, plan: Plan, tick: Callable[[], 
         assert penalty is not None
         refits = refit(problem, penalty, solutions, rank=plan.rank)
         for at, convex, debiased in zip(positions, solutions, refits, strict=True):
+            if convex.alpha >= plan.top:
+                continue
             shift = debiased.solution.predictions - convex.predictions
             for fraction in partial:
                 record(at, fraction, convex.predictions + fraction * shift)

@@ -102,10 +102,11 @@ class Scanner:
         if racing and self.chooses_penalty:
             worst = self.empty.mean - HOPELESS * (self.empty.mean - self.leader)
             plan = replace(plan, refit_below=worst)
+        if is_count(self.alphas) or any(self.fractions):
+            plan = replace(plan, top=float(alpha_tops(problem, penalty, exact=not racing)[0]))
         if not is_count(self.alphas):
             return replace(plan, alphas=given_alphas(self.alphas), required=np.size(self.alphas))
-        floor = GRID_FLOOR if problem.loss.is_quadratic else CLASSIFIER_FLOOR
-        top = float(alpha_tops(problem, penalty, exact=not racing)[0])
+        floor, top = GRID_FLOOR if problem.loss.is_quadratic else CLASSIFIER_FLOOR, plan.top
         if racing:
             return replace(plan, alphas=geometric(top, 5, RACE_RATIO**4, floor))
         alphas = geometric(top, self.alphas, self.eps, floor)
