@@ -27,7 +27,7 @@ def _suits_kernels(matrix: Any, batch: Array) -> bool:
 
 
 def _swept(matrix: np.ndarray, source: Array, factors: Array, problems: int) -> np.ndarray:
-    # Small fits never need the code generator, so they should not wait for it to load.
+    # Importing tenreg should not wait for the code generator.
     from tenreg.numerics.kernels import sweep
 
     return _as_batch(sweep(matrix, source, factors), problems)

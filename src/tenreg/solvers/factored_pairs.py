@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 
 from tenreg.designs.cells import ObservedCells, sample_product
 from tenreg.interruption import checkpoint
-from tenreg.solvers.certificate import SMALLEST_SHARE_OF_EMPTY, relative_gap
+from tenreg.solvers.certificate import relative, relative_gap
 from tenreg.solvers.pair_terms import Move, pair_term
 from tenreg.solvers.problem import Settings
 
@@ -160,8 +160,7 @@ class PairSolver:
         self._residual = self._previous_residual = cells.target - fitted(unit * entries)
         # LSQR estimates the smallest singular value, which turns the gradient into an excess loss.
         excess = (unit * min(missed, slope * condition / (norm or 1.0))) ** 2 / 2
-        size = max(self._loss(), SMALLEST_SHARE_OF_EMPTY * self._empty_loss)
-        return Outcome(float(excess / size), n_iter, False)
+        return Outcome(float(relative(excess, self._loss(), self._empty_loss)), n_iter, False)
 
     def _step(self, alpha: float, momentum: float) -> list[Move]:
         cells, terms = self._cells, self._terms
