@@ -1,8 +1,8 @@
-PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+export PYTHON
 
-.PHONY: demo test test-oldest test-newest lint docs installs benchmark
+.PHONY: demo test lint docs installs benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/tenreg demo
@@ -10,9 +10,6 @@ demo: $(VENV)/.installed
 # The tests run side by side, so each keeps to one BLAS thread.
 test: $(VENV)/.dev-installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
-
-test-oldest test-newest: test-%:
-	PYTHON=$(PYTHON) VENV=.venv-$* .ci/versions $*
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .
@@ -24,13 +21,13 @@ docs: $(VENV)/.docs-installed
 	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
 
 installs:
-	PYTHON=$(PYTHON) .ci/installs
+	.ci/installs
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/speed.py
 
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	@python=$$(.ci/python) && "$$python" -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

@@ -1,6 +1,7 @@
 """The interpreter and the variables that each solver's process starts with."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,10 +20,22 @@ def interpreter(solver: str) -> str:
     python, receipt, wanted = folder / "bin/python", folder / "installed", " ".join(requirements)
     if not receipt.exists() or receipt.read_text() != wanted:
         print(f"Installing {wanted}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([_base_python(solver), "-m", "venv", "--clear", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", *requirements], check=True)
         receipt.write_text(wanted)
     return str(python)
+
+
+def _base_python(solver: str) -> str:
+    version = SOLVERS[solver].python
+    if version is None:
+        return sys.executable
+    # A version manager's shim may be on the path and still refuse to run.
+    for folder in os.get_exec_path():
+        found = shutil.which(f"python{version}", path=folder)
+        if found and not subprocess.run([found, "-V"], capture_output=True).returncode:
+            return found
+    raise SystemExit(f"{SOLVERS[solver].label} needs python{version} on the PATH.")
 
 
 def variables(threads: int) -> dict[str, str]:

@@ -1,11 +1,10 @@
 """One benchmark problem, in a form that every solver's environment can read."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class Problem:
         rows = np.arange(len(self.X))
         return [(np.delete(rows, test), test) for test in np.array_split(rows, self.folds)]
 
-    def on_rows(self, rows: np.ndarray) -> Problem:
+    def on_rows(self, rows: np.ndarray) -> Self:
         """The problem of one fold: these rows, centred anew."""
         X, y = self.X[rows], self.y[rows]
         return replace(self, X=X - X.mean(axis=0), y=y - y.mean(axis=0), folds=0)
@@ -74,7 +73,7 @@ class Problem:
         stack = coefs.reshape(-1, *(self.shape[axis] for axis in axes))
         return stack.transpose(0, *(np.argsort(axes) + 1))
 
-    def miniature(self) -> Problem:
+    def miniature(self) -> Self:
         """A corner of the problem, to trigger imports and compilation before the clock starts."""
         X, y = (a[(slice(100), *[slice(4)] * (a.ndim - 1))].copy() for a in (self.X, self.y))
         return replace(self, X=X, y=y, alphas=self.alphas[::16] / 10)
@@ -86,7 +85,7 @@ class Problem:
         (folder / "problem.json").write_text(json.dumps([self.penalty, self.per, self.folds]))
 
     @classmethod
-    def load(cls, folder: Path) -> Problem:
+    def load(cls, folder: Path) -> Self:
         penalty, per, folds = json.loads((folder / "problem.json").read_text())
         X, y, alphas = (np.load(folder / f"{name}.npy") for name in ("X", "y", "alphas"))
         return cls(X, y, alphas, penalty, tuple(per), folds)

@@ -21,7 +21,7 @@ from problem import Arrays, Problem
 from solvers import SOLVERS
 from workloads import WORKLOADS
 
-Report = dict[str, Any]
+type Report = dict[str, Any]
 Peers = Mapping[str, Sequence[str]]
 """Each peer's modes, likeliest winner first."""
 
@@ -132,7 +132,7 @@ class Row:
         self.ours = Setting("tenreg", "default", gap)
 
     @classmethod
-    def named(cls, name: str, threads: int) -> "Row":
+    def named(cls, name: str, threads: int) -> Row:
         workload, folder = WORKLOADS[name], CACHE / name
         if not (folder / "problem.json").exists():
             workload.generate().save(folder)

@@ -1,6 +1,7 @@
 """Ctrl-C ends a fit, and with it the work of every thread."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -11,15 +12,23 @@ from cases import KINDS, regression
 
 import tenreg as tr
 from tenreg import interruption
-from tenreg.selection import scanner
+from tenreg.selection import parallel, scanner
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture
 def stopped():
     """Make this thread a worker that has been told to stop."""
-    signal = threading.Event()
-    signal.set()
-    interruption.stop_on(signal)
+    stop = threading.Event()
+    stop.set()
+    interruption.stop_on(stop)
     yield
     interruption.stop_on(threading.Event())
 
@@ -96,6 +105,23 @@ def test_workers_end_with_the_search(monkeypatch, failure):
     assert set(threading.enumerate()) <= before and not hasattr(model, "coef_")
     monkeypatch.undo()
     assert model.fit(*regression()).converged_
+
+
+def test_no_worker_begins_if_ctrl_c_comes_while_they_start(monkeypatch):
+    start, started, begun = threading.Thread.start, [], []
+
+    def interrupted_start(thread):
+        start(thread)
+        started.append(thread)
+        if len(started) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with pytest.raises(KeyboardInterrupt):
+        list(parallel._on_threads(begun.append, [(task,) for task in range(4)], 2))
+    for thread in started:
+        thread.join()
+    assert not begun
 
 
 SIGNAL_AT = """

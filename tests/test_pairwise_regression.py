@@ -330,11 +330,7 @@ def test_bad_input_is_named():
 
 def test_passes_the_scikit_learn_checks():
     results = check_estimator(PairwiseRegression(0.01), on_fail=None, on_skip=None)
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    # In scikit-learn 1.7, this check breaks on its own integer data before it calls the estimator.
-    if "Cannot cast ufunc 'subtract'" in str(failed.get("check_positive_only_tag_during_fit")):
-        del failed["check_positive_only_tag_during_fit"]
-    assert not failed
+    assert [r["check_name"] for r in results if r["status"] == "failed"] == []
 
 
 def test_grid_search_prefers_a_model_with_pair_terms():

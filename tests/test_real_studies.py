@@ -173,7 +173,7 @@ def test_classifier_equals_scikit_learn(classes, class_weight):
     y = np.digitize(score, np.quantile(score, [0.3, 0.5, 0.9][: classes - 1]))
     ours = tr.TensorClassifier(None, ridge=0.1, class_weight=class_weight).fit(X, y)
     total = 100 + 2 * np.sum(y == 0) * isinstance(class_weight, dict)
-    theirs = LogisticRegression(C=10 / total, class_weight=class_weight, tol=1e-10).fit(X, y)
+    theirs = LogisticRegression(alpha=0.1 * total, class_weight=class_weight, tol=1e-10).fit(X, y)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 
 

@@ -25,6 +25,8 @@ class Solver:
     rate: float = 1
     """Its gap falls about as this power of its tolerance. This only guides the search."""
     time_limit: float = 600
+    python: str | None = None
+    """The older Python that its environment needs, if it does not run on ours."""
 
     def ladder(self) -> list[float]:
         first, last = self.digits
@@ -34,9 +36,11 @@ class Solver:
 
 SOLVERS = {
     "tenreg": Solver("tenreg", (), (2, 9)),
-    "adelie": Solver("adelie", ("adelie==1.1.52",), (3, 22), first_try=1e-7, rate=0.5),
-    "sklearn": Solver("scikit-learn", ("scikit-learn==1.9.1",), (2, 13)),
-    "spams": Solver("SPAMS", ("spams-bin==2.6.14", "numpy", "scipy"), (2, 9)),
+    "adelie": Solver(
+        "adelie", ("adelie==1.1.52",), (3, 22), first_try=1e-7, rate=0.5, python="3.11"
+    ),
+    "sklearn": Solver("scikit-learn", ("scikit-learn==1.10.0",), (2, 13)),
+    "spams": Solver("SPAMS", ("spams-bin==2.6.14", "numpy", "scipy"), (2, 9), python="3.11"),
     "fista": Solver("plain FISTA", (), (2, 9)),
     "cvxpy": Solver("CVXPY with SCS", ("cvxpy==1.10.0", "scs==3.4.0"), (2, 9), time_limit=120),
 }

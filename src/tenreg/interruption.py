@@ -7,9 +7,6 @@ Python raises `KeyboardInterrupt` in the main thread alone. So every loop that c
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 # An endless wait would not hear Ctrl-C on Windows.
 POLL_SECONDS = 0.1
@@ -32,14 +29,14 @@ def checkpoint() -> None:
         raise KeyboardInterrupt
 
 
-def result_of(future: Future[Result]) -> Result:
+def result_of[Result](future: Future[Result]) -> Result:
     """Wait for another thread's result, and hear Ctrl-C meanwhile."""
     while not wait([future], POLL_SECONDS).done:
         checkpoint()
     return future.result()
 
 
-def interruptibly(call: Callable[[], Result], multiplications: float) -> Result:
+def interruptibly[Result](call: Callable[[], Result], multiplications: float) -> Result:
     """Return the result of a NumPy call that cannot be stopped, but need not be waited for.
 
     A long one runs on its own thread. After Ctrl-C it finishes there, and its result is dropped.

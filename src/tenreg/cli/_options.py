@@ -2,24 +2,24 @@
 
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-Json: TypeAlias = Annotated[bool, Parameter(help="Print the result as JSON.")]
-Report: TypeAlias = Annotated[Path | None, Parameter(help="Also write an HTML report here.")]
-Scheduler: TypeAlias = Annotated[
+type Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
+type Report = Annotated[Path | None, Parameter(help="Also write an HTML report here.")]
+type Scheduler = Annotated[
     str | None, Parameter(help="The address of a Dask scheduler whose workers share the work.")
 ]
-Tol: TypeAlias = Annotated[
+type Tol = Annotated[
     float | None, Parameter(help="The relative duality gap to reach; 1e-4 by default.")
 ]
-MaxIter: TypeAlias = Annotated[int | None, Parameter(help="The most iterations for one alpha.")]
-Seed: TypeAlias = Annotated[
+type MaxIter = Annotated[int | None, Parameter(help="The most iterations for one alpha.")]
+type Seed = Annotated[
     int | None,
     Parameter(help="Seeds the folds; 0 by default.", validator=validators.Number(gte=0)),
 ]
-Switch: TypeAlias = Annotated[bool | None, Parameter(negative=None, negative_bool="no-")]
+type Switch = Annotated[bool | None, Parameter(negative=None, negative_bool="no-")]
 
 # The settings that every estimator has, and that its refusals name as flags.
 ESTIMATOR_FLAGS = ("alpha", "cv", "tol", "max_iter")
@@ -115,7 +115,7 @@ class ArrayFlags(CompanionFlags):
 # The flags' defaults: immutable, so one of each serves every command.
 NO_TABLE_FLAGS, NO_COMPANION_FLAGS, NO_ARRAY_FLAGS = TableFlags(), CompanionFlags(), ArrayFlags()
 
-PlainTableFlags: TypeAlias = Annotated[TableFlags, Parameter(name="*", group="Reading the table")]
-SideFlags: TypeAlias = Annotated[
+type PlainTableFlags = Annotated[TableFlags, Parameter(name="*", group="Reading the table")]
+type SideFlags = Annotated[
     CompanionFlags, Parameter(name="side", group="Reading confounders, groups and weights")
 ]

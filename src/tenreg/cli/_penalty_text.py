@@ -36,7 +36,7 @@ def parse_penalty(text: str) -> Penalty | None:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text.strip().replace("-nuclear", "_nuclear"), mode="eval")
         return _penalty(tree.body)
-    except (SyntaxError, RecursionError, MemoryError, OverflowError, TypeError):
+    except SyntaxError, RecursionError, MemoryError, OverflowError, TypeError:
         raise ValueError(f"--penalty {text[:60]!r}: {_EXAMPLE}") from None
     except ValueError as error:
         raise ValueError(f"--penalty {text[:60]!r}: {error}") from None

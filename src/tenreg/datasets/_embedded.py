@@ -1,7 +1,5 @@
 """Loaders of the real data in ``data/``, where ``NOTICE.md`` gives credit and licences."""
 
-from __future__ import annotations
-
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 

@@ -62,7 +62,7 @@ class Design(ABC):
         """Return ``adjoint(weights * forward(coef))``, in one pass where that is possible."""
         return self.adjoint(weights * self.forward(coef))
 
-    def mapped(self, change: Callable[[Array], Array], width: int, single: bool) -> "DenseDesign":
+    def mapped(self, change: Callable[[Array], Array], width: int, single: bool) -> DenseDesign:
         """Return a centred copy in memory, with a linear `change` applied to its rows."""
         xp = namespace(self.reference)
         dtype = xp.float32 if single else xp.float64
@@ -83,7 +83,7 @@ class Design(ABC):
         for rows, block in self.row_blocks():
             visit(rows, block)
 
-    def columns(self, index: np.ndarray | None, single: bool) -> "Design":
+    def columns(self, index: np.ndarray | None, single: bool) -> Design:
         """Return some columns, or all, in the form that multiplies fastest."""
         if index is None:
             return self.mapped(lambda block: block, self.shape[1], single)
@@ -111,7 +111,7 @@ class Design(ABC):
         """
         raise NotImplementedError
 
-    def joined(self, other: "Design", most: int) -> "Design":
+    def joined(self, other: Design, most: int) -> Design:
         """Append `other`. Both come from `columns` of one design, which has `most` columns."""
         raise NotImplementedError
 

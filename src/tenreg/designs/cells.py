@@ -1,7 +1,5 @@
 """The observed cells of a table of category columns, held without one-hot columns."""
 
-from __future__ import annotations
-
 from itertools import combinations
 
 import numpy as np

@@ -22,7 +22,7 @@ class _Summary:
     moments: ByFold
     kept: list[np.ndarray]
 
-    def merged(self, other: "_Summary") -> "_Summary":
+    def merged(self, other: _Summary) -> _Summary:
         return _Summary(merged(self.moments, other.moments), self.kept + other.kept)
 
 

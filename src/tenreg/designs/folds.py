@@ -49,7 +49,7 @@ class Folds:
     squared_weights: np.ndarray | None = None
 
     @classmethod
-    def whole(cls, weights: np.ndarray, squared_weights: np.ndarray | None = None) -> "Folds":
+    def whole(cls, weights: np.ndarray, squared_weights: np.ndarray | None = None) -> Folds:
         """Return the single fold that trains on every row."""
         return cls(weights, np.ones((1, len(weights))), squared_weights)
 

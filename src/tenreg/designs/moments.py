@@ -1,7 +1,7 @@
 """Sums over a block of rows for each fold, in forms that blocks can be merged in."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from tenreg.designs.folds import RowGroup
 from tenreg.numerics.arrays import Array, like, take, to_numpy
 
 #: Maps each fold that has rows in a block to something that can be added.
-ByFold: TypeAlias = dict[int, Any]
+type ByFold = dict[int, Any]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Moments:
     squares: np.ndarray
 
     @classmethod
-    def of(cls, rows: Array, weights: np.ndarray) -> "Moments":
+    def of(cls, rows: Array, weights: np.ndarray) -> Moments:
         """Return the moments of each column."""
         moved, row_weights = rows - rows[0, :], like(weights[None], rows)
         mean = row_weights @ moved / float(weights.sum())
@@ -32,10 +32,10 @@ class Moments:
         squares = row_weights @ (moved * moved)
         return cls(weights.sum(), to_numpy(mean + rows[0, :])[0], to_numpy(squares)[0])
 
-    def __rmul__(self, multiple: float) -> "Moments":
+    def __rmul__(self, multiple: float) -> Moments:
         return Moments(multiple * self.weight, self.mean, multiple * self.squares)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         share, apart = other.weight / (self.weight + other.weight), other.mean - self.mean
         product = np.multiply if self.squares.ndim == 1 else np.outer
         squares = product(self.weight * share * apart, apart)

@@ -26,7 +26,7 @@ class SparseDesign(Design):
         self.matrix, self.shape = matrix, matrix.shape
 
     @classmethod
-    def of(cls, X: Any, absent: np.ndarray | None) -> "SparseDesign":
+    def of(cls, X: Any, absent: np.ndarray | None) -> SparseDesign:
         """Copy sparse samples of any format, leaving out the columns `absent`."""
         matrix = sparse.csc_array(X.reshape((X.shape[0], -1)), dtype=float, copy=True)
         matrix.sum_duplicates()

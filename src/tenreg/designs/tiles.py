@@ -33,7 +33,7 @@ def chunk_shape(source: Any) -> Axes:
         chunks = (shape[0], *(1 for _ in shape[1:])) if by_columns else None
     else:
         chunks = getattr(source, "chunksize", None) or getattr(source, "chunks", None)
-    return tuple(map(min, chunks or (1, *shape[1:]), shape))
+    return tuple(map(min, chunks or (1, *shape[1:]), shape, strict=True))
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Grid:
     tile: Axes
 
     @classmethod
-    def of_chunks(cls, shape: Axes, chunks: Axes, entries: int) -> "Grid":
+    def of_chunks(cls, shape: Axes, chunks: Axes, entries: int) -> Grid:
         """Return tiles of whole chunks, with about so many entries."""
         tile = list(chunks)
         for axis in reversed(range(len(shape))):
@@ -54,7 +54,7 @@ class Grid:
         return cls(shape, tuple(tile))
 
     @classmethod
-    def of_rows(cls, shape: Axes, chunks: Axes, entries: int) -> "Grid":
+    def of_rows(cls, shape: Axes, chunks: Axes, entries: int) -> Grid:
         """Return bands of whole rows, with about so many entries."""
         return cls.of_chunks(shape, (chunks[0], *shape[1:]), entries)
 
@@ -154,7 +154,7 @@ class ColumnSubset:
 
     def __init__(self, source: Any, kept: np.ndarray) -> None:
         self.source, self.kept, self.shape = source, kept, (source.shape[0], len(kept))
-        self.chunks = tuple(map(min, chunk_shape(source), self.shape))
+        self.chunks = tuple(map(min, chunk_shape(source), self.shape, strict=True))
 
     def __getitem__(self, index: Any) -> np.ndarray:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))

@@ -19,7 +19,7 @@ _GROUPS = {"rates": _RATES, "oracle": list(TARGETS), "defaults": _DEFAULTS}
 #: Every name that `reproduce` accepts.
 TARGET_NAMES = (*TARGETS, *_DEFAULTS, *_GROUPS)
 
-Job = tuple[list[Trial], int]
+type Job = tuple[list[Trial], int]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Selection:
     defaults: list[str]
 
     @classmethod
-    def of(cls, names: Sequence[str] | None) -> "Selection":
+    def of(cls, names: Sequence[str] | None) -> Selection:
         """Read a user's target names; none means everything."""
         names = [names] if isinstance(names, str) else names or ["oracle", "defaults"]
         if unknown := [name for name in names if name not in TARGET_NAMES]:

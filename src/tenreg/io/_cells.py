@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal
 
-Kind: TypeAlias = Literal["missing", "number", "date", "text"]
+type Kind = Literal["missing", "number", "date", "text"]
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "..", "-", "?"})
 _TRUTH = {"true": 1.0, "false": 0.0}

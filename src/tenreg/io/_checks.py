@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias
 
 import psutil
 
-FilePath: TypeAlias = str | PathLike[str]
+type FilePath = str | PathLike[str]
 
 COMPRESSIONS = (".gz", ".zip")
 _LISTED = 8
@@ -77,7 +76,7 @@ def parsing(kind: str) -> Iterator[None]:
     """Report a damaged file in one way, whichever exception its library picks."""
     try:
         yield
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except Exception as error:
         raise ValueError(f"cannot be read as {kind}: {error}") from error

@@ -78,7 +78,7 @@ def _dense(value: Any) -> np.ndarray:
     if hasattr(value, "toarray"):
         return value.toarray()
     if value.dtype.kind == "U":
-        return np.char.strip(value)
+        return np.strings.strip(value)
     return _from_cells(list(value.flat), value.shape) if value.dtype == object else value
 
 

@@ -158,7 +158,7 @@ def _largest_complete_block(frame: pd.DataFrame, latest: bool, notes: list[str])
     is_present = frame.notna().to_numpy(copy=True)
     if not is_present.any():
         raise ValueError("every value is missing")
-    last = np.flatnonzero(is_present.any(axis=1))[-1]
+    last = int(np.flatnonzero(is_present.any(axis=1))[-1])
     if latest:
         # A series that is still published counts as whole, despite recent gaps.
         recent = slice(max(last + 1 - _RAGGED_ROWS, 1), last + 1)

@@ -76,7 +76,7 @@ class Table:
         if unsure := [text for text in texts[:-1].tolist() if text.lower() in MISSING]:
             self.notes.append(f"Column {name!r}: {unsure[0]!r} is a label, not a missing value.")
         spellings = np.unique(texts)
-        if len(np.unique(np.char.lower(spellings))) < len(spellings):
+        if len(np.unique(np.strings.lower(spellings))) < len(spellings):
             self.notes.append(f"Column {name!r} has labels that differ only in letter case.")
         return texts[codes]
 

@@ -62,7 +62,7 @@ class Loss(ABC):
         return replace(self, free=np.concatenate(both, axis=2))
 
     @abstractmethod
-    def batch(self, folds: np.ndarray, reference: Array) -> "LossBatch":
+    def batch(self, folds: np.ndarray, reference: Array) -> LossBatch:
         """Return the loss of problems in the given folds, in the precision of `reference`."""
 
     @abstractmethod

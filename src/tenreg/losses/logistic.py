@@ -73,7 +73,7 @@ class LogisticLoss(Loss):
         solve = SquaredLoss(self.targets, self.folds, self.free).free_basis[1]
         return self.free @ solve, solve
 
-    def batch(self, folds: np.ndarray, reference: Array) -> "LogisticBatch":
+    def batch(self, folds: np.ndarray, reference: Array) -> LogisticBatch:
         return LogisticBatch(self, folds, reference)
 
     def errors(self, predictions: np.ndarray) -> np.ndarray:

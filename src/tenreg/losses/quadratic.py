@@ -24,7 +24,7 @@ class Quadratic:
     shape: Axes = ()
 
     @classmethod
-    def none(cls) -> "Quadratic":
+    def none(cls) -> Quadratic:
         """Return the term that is always zero."""
         return cls(np.zeros((1, 1)))
 
@@ -46,7 +46,7 @@ class Quadratic:
         """Whether Q is a multiple of the identity."""
         return self.ridge.size == 1 and not self.roughness
 
-    def columns(self, index: np.ndarray) -> "Quadratic":
+    def columns(self, index: np.ndarray) -> Quadratic:
         """Restrict the ridge to some columns."""
         return self if len(self.ridge) == 1 else replace(self, ridge=self.ridge[index])
 

@@ -47,7 +47,7 @@ class SquaredLoss(Loss):
         image = _without(basis, _without(basis, weighted.copy()))
         return image * (sum_squares(image, (1,)) > 1e-28 * sum_squares(weighted, (1,)))
 
-    def batch(self, folds: np.ndarray, reference: Array) -> "SquaredBatch":
+    def batch(self, folds: np.ndarray, reference: Array) -> SquaredBatch:
         return SquaredBatch(self, folds, reference)
 
     def errors(self, predictions: np.ndarray) -> np.ndarray:

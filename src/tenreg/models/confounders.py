@@ -27,7 +27,7 @@ class Coding:
     has_baseline: bool
 
     @classmethod
-    def learn(cls, confounders: Any, has_baseline: bool) -> "Coding":
+    def learn(cls, confounders: Any, has_baseline: bool) -> Coding:
         """Find the columns and their categories."""
         columns = _columns(confounders)
         levels = [

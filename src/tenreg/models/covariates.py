@@ -102,7 +102,7 @@ class Schema:
         unpenalized: Any,
         mask: Any,
         fit_intercept: bool,
-    ) -> "Schema":
+    ) -> Schema:
         """Work out the layout from the training data and the estimator's settings."""
         values, labels = unlabel(X, "feature")
         given = shape = tuple(
@@ -231,7 +231,7 @@ def _require_numbers(frame: Any) -> None:
     for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
         try:
             column.dropna().astype(object).to_numpy(float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(
                 f"Column {name!r} of X does not hold numbers. Drop it, convert it, or pass it "
                 "among the confounders."
@@ -251,7 +251,7 @@ def _column_positions(unpenalized: Any, shape: Axes, labels: Labels | None) -> l
                 names.index(column) if isinstance(column, str) else column for column in wanted
             ]
         found = sorted(set(np.arange(shape[0])[wanted].tolist()))
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         raise ValueError(
             f"unpenalized names a column that X does not have: {unpenalized!r}."
         ) from None

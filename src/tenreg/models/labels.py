@@ -33,17 +33,17 @@ class Labels:
     dims: tuple[str, ...]
     coords: tuple[list[Any] | None, ...]
 
-    def joined(self, responses: "Labels") -> "Labels":
+    def joined(self, responses: Labels) -> Labels:
         """Return the axes of the coefficients. A response axis's name yields to a covariate's."""
         dims = (f"{dim}_out" if dim in self.dims else dim for dim in responses.dims)
         return Labels((*self.dims, *dims), self.coords + responses.coords)
 
-    def subset(self, axes: tuple[int, ...]) -> "Labels":
+    def subset(self, axes: tuple[int, ...]) -> Labels:
         """Return the labels of some axes."""
         return Labels(tuple(self.dims[a] for a in axes), tuple(self.coords[a] for a in axes))
 
     @classmethod
-    def numbered(cls, stem: str, ndim: int) -> "Labels":
+    def numbered(cls, stem: str, ndim: int) -> Labels:
         """Return labels for axes that have none."""
         return cls(tuple(f"{stem}{axis}" for axis in range(ndim)), (None,) * ndim)
 

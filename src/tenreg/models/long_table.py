@@ -1,7 +1,5 @@
 """Checking a table of category columns, and turning its labels into level numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any

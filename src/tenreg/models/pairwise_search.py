@@ -1,7 +1,5 @@
 """Setting the pairwise model's penalty: a weight per pair, and alpha by cross-validation."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from string import ascii_letters
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any
-Axes: TypeAlias = tuple[int, ...]
+type Array = Any
+type Axes = tuple[int, ...]
 
 
 def namespace(array: Array) -> Any:
@@ -39,9 +39,7 @@ def to_numpy(array: Any) -> np.ndarray:
     """Return `array` in host memory."""
     if not is_device_array(array):
         return np.asarray(array)
-    shared = np.from_dlpack(array.detach().cpu() if hasattr(array, "cpu") else array)
-    # Older releases of NumPy mark what it shares as read-only.
-    return np.require(shared, requirements="W")
+    return np.from_dlpack(array.detach().cpu() if hasattr(array, "cpu") else array)
 
 
 def is_single(array: Array) -> bool:

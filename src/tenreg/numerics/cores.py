@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 # Waking a thread takes about as long as this many multiplications.
 LEAST_SHARE = 2_000_000
-
-Result = TypeVar("Result")
 
 
 @cache
@@ -69,7 +67,7 @@ def blas_takes_cores() -> AbstractContextManager[None]:
     return _blas_limited(_loan.cores, lent=0) if _loan.cores else nullcontext()
 
 
-def on_cores(
+def on_cores[Result](
     work: Callable[[slice], Result], length: int, cost: float, unit: int = 1
 ) -> list[Result]:
     """Cut a range at multiples of `unit`, and return the `work` on each part, in order.

@@ -48,14 +48,14 @@ class Symbol:
     def _like(self, other: Any) -> Any:
         return other.value if isinstance(other, Symbol) else self.value.type(other)
 
-    def _apply(self, operation: str, other: Any) -> "Symbol":
+    def _apply(self, operation: str, other: Any) -> Symbol:
         operands = self.value, self._like(other)
         if self.value.type == _INDEX:
             return Symbol(self.builder, getattr(self.builder, operation)(*operands))
         fused = getattr(self.builder, "f" + operation)(*operands, flags=["contract"])
         return Symbol(self.builder, fused)
 
-    def _compare(self, relation: str, other: Any) -> "Symbol":
+    def _compare(self, relation: str, other: Any) -> Symbol:
         whole = self.value.type == _INDEX
         compare = self.builder.icmp_signed if whole else self.builder.fcmp_ordered
         return Symbol(self.builder, compare(relation, self.value, self._like(other)))
@@ -65,38 +65,38 @@ class Symbol:
     __sub__, __truediv__ = partialmethod(_apply, "sub"), partialmethod(_apply, "div")
     __lt__, __gt__ = partialmethod(_compare, "<"), partialmethod(_compare, ">")
 
-    def unless(self, condition: "Symbol", other: Any) -> "Symbol":
+    def unless(self, condition: Symbol, other: Any) -> Symbol:
         """Return `other` if a comparison holds, and else this."""
         chosen = self.builder.select(condition.value, self._like(other), self.value)
         return Symbol(self.builder, chosen)
 
-    def at_most(self, limit: Any) -> "Symbol":
+    def at_most(self, limit: Any) -> Symbol:
         """Return the smaller of two numbers."""
         return self.unless(self > limit, limit)
 
-    def at_least(self, limit: Any) -> "Symbol":
+    def at_least(self, limit: Any) -> Symbol:
         """Return the larger of two numbers."""
         return self.unless(self < limit, limit)
 
-    def root(self) -> "Symbol":
+    def root(self) -> Symbol:
         """Return the square root of a float."""
         function = self.builder.module.declare_intrinsic("llvm.sqrt", [self.value.type])
         return Symbol(self.builder, self.builder.call(function, [self.value]))
 
-    def spread(self, lanes: int) -> "Symbol":
+    def spread(self, lanes: int) -> Symbol:
         """Return a register that holds this float in every lane."""
         empty = ir.VectorType(self.value.type, lanes)(None)
         first = self.builder.insert_element(empty, self.value, _SMALL(0))
         return Symbol(self.builder, first)._shuffled([0] * lanes)
 
-    def total(self) -> "Symbol":
+    def total(self) -> Symbol:
         """Return the sum of a register's lanes."""
         half = self.value.type.count // 2
         if not half:
             return Symbol(self.builder, self.builder.extract_element(self.value, _SMALL(0)))
         return (self._shuffled(range(half)) + self._shuffled(range(half, 2 * half))).total()
 
-    def _shuffled(self, lanes: Any, other: "Symbol | None" = None) -> "Symbol":
+    def _shuffled(self, lanes: Any, other: Symbol | None = None) -> Symbol:
         order, second = ir.VectorType(_SMALL, len(lanes))(list(lanes)), (other or self).value
         return Symbol(self.builder, self.builder.shuffle_vector(self.value, second, order))
 
@@ -115,7 +115,7 @@ def totals(registers: list[Symbol]) -> Symbol:
 class Memory(Symbol):
     """The address of floats. Add to it to move on; index it to read or write one float."""
 
-    def __add__(self, offset: Any) -> "Memory":
+    def __add__(self, offset: Any) -> Memory:
         offset = offset.value if isinstance(offset, Symbol) else _INDEX(offset)
         return Memory(self.builder, self.builder.gep(self.value, [offset]))
 
@@ -125,7 +125,7 @@ class Memory(Symbol):
     def __setitem__(self, offset: Any, symbol: Symbol) -> None:
         self.builder.store(symbol.value, (self + offset).value, align=1)
 
-    def registers(self, lanes: int) -> "Memory":
+    def registers(self, lanes: int) -> Memory:
         """View the floats from here on as registers."""
         kind = ir.VectorType(self.value.type.pointee, lanes).as_pointer()
         return Memory(self.builder, self.builder.bitcast(self.value, kind))

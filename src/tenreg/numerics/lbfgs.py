@@ -7,7 +7,7 @@ import numpy as np
 
 from tenreg.interruption import checkpoint
 
-Objective = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Objective = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 MEMORY = 25
 

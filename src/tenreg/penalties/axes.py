@@ -1,15 +1,15 @@
 """Turning the axes and weights that users write into positions and arrays."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tenreg.numerics.arrays import Axes
 
-Axis: TypeAlias = int | str
-AxisSpec: TypeAlias = Axis | Sequence[Axis]
-Names: TypeAlias = Sequence[str] | None
+type Axis = int | str
+type AxisSpec = Axis | Sequence[Axis]
+type Names = Sequence[str] | None
 
 
 def listed(spec: AxisSpec) -> tuple[Axis, ...]:
@@ -77,4 +77,4 @@ def block_weights(weights: np.ndarray | None, per: Axes, shape: Axes) -> np.ndar
         raise ValueError(
             f"The penalty needs weights of shape {wanted}, one per block, not {weights.shape}."
         ) from None
-    return spread.transpose(np.argsort(per).astype(int)).reshape(kept)
+    return spread.transpose(np.argsort(per).tolist()).reshape(kept)

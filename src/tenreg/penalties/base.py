@@ -64,7 +64,7 @@ class Penalty(ABC):
             return np.inf
         return float(largest(penalty.duals(batch))[0])
 
-    def _as_batch(self, T: Any) -> tuple[Array, "Penalty"]:
+    def _as_batch(self, T: Any) -> tuple[Array, Penalty]:
         names = getattr(T, "dims", None)
         T = T if is_device_array(T) else np.asarray(T, dtype=float)
         xp = namespace(T)
@@ -73,7 +73,7 @@ class Penalty(ABC):
         return T[None, ...], self.resolve(tuple(T.shape), names)
 
     @abstractmethod
-    def resolve(self, shape: Axes, names: Names = None) -> "Penalty":
+    def resolve(self, shape: Axes, names: Names = None) -> Penalty:
         """Return the penalty with its axes as positions, checked against `shape`."""
 
     @abstractmethod
@@ -108,7 +108,7 @@ class Penalty(ABC):
         """Return the axes of the batch `T` that one block spans."""
         return in_batch(others(self.block_axes(T.ndim - 1), T.ndim - 1))
 
-    def terms(self, ndim: int) -> tuple["Penalty", ...]:
+    def terms(self, ndim: int) -> tuple[Penalty, ...]:
         """Return norms with cheap proximal maps that add up to this one."""
         return (self,)
 
@@ -116,7 +116,7 @@ class Penalty(ABC):
         """Return which entries the norm ignores, or None if there are none."""
         return None
 
-    def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> "Penalty":
+    def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> Penalty:
         """Return the penalty with `change` applied to its arrays of block weights."""
         return self
 
@@ -152,12 +152,12 @@ class Penalty(ABC):
         """Return a c with ``R(model + complement) >= R(model) + c R(complement)`` in `split`."""
         raise NotImplementedError(f"No decomposability constant of {self!r} is known.")
 
-    def __add__(self, other: "Penalty") -> "Penalty":
+    def __add__(self, other: Penalty) -> Penalty:
         from tenreg.penalties.sums import Sum
 
         return Sum.of((1.0, self), (1.0, other)) if isinstance(other, Penalty) else NotImplemented
 
-    def __mul__(self, factor: float) -> "Penalty":
+    def __mul__(self, factor: float) -> Penalty:
         from tenreg.penalties.sums import Sum
 
         return Sum.of((float(factor), self)) if isinstance(factor, Real) else NotImplemented

@@ -28,7 +28,7 @@ class Sum(Overlapping):
     parts: tuple[tuple[float, Penalty], ...]
 
     @classmethod
-    def of(cls, *parts: tuple[float, Penalty]) -> "Sum":
+    def of(cls, *parts: tuple[float, Penalty]) -> Sum:
         """Add up pairs of a factor and a penalty, flattening sums."""
         flat: list[tuple[float, Penalty]] = []
         for factor, penalty in parts:

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from tenreg.designs.base import Design
 from tenreg.designs.cluster import active_client
-from tenreg.interruption import result_of, stop_on
+from tenreg.interruption import checkpoint, result_of, stop_on
 
 
 def cluster_threads(design: Design) -> int:
@@ -51,12 +51,22 @@ def _on_threads(
     function: Callable[..., Any], tasks: Sequence[tuple[Any, ...]], jobs: int
 ) -> Iterator[Any]:
     """Yield each task's result in order. However that ends, no thread works on afterwards."""
-    stop = Event()
+    stop, submitted = Event(), Event()
+
+    def run(*task: Any) -> Any:
+        # Ctrl-C inside `submit` leaves a thread that the pool will not wait for. So none works yet.
+        submitted.wait()
+        checkpoint()
+        return function(*task)
+
     pool = ThreadPoolExecutor(jobs, "tenreg", stop_on, (stop,))
     with threadpool_limits(max(1, cpu_count() // jobs)):
         try:
-            yield from map(result_of, [pool.submit(function, *task) for task in tasks])
+            futures = [pool.submit(run, *task) for task in tasks]
+            submitted.set()
+            yield from map(result_of, futures)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             stop.set()
+            submitted.set()
             pool.shutdown()

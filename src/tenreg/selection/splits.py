@@ -28,7 +28,7 @@ def split_rows(
     if groups is not None:
         _require_enough(int(cv), len(np.unique(groups)), "group")
     if stratify:
-        _require_enough(int(cv), np.bincount(y).max(), "sample", " in the largest class")
+        _require_enough(int(cv), int(np.bincount(y).max()), "sample", " in the largest class")
     kinds = (StratifiedKFold, StratifiedGroupKFold) if stratify else (KFold, GroupKFold)
     splitter = kinds[groups is not None](cv, shuffle=True, random_state=seed)
     splits = splitter.split(np.zeros((len(y), 1)), y, groups)

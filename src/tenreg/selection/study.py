@@ -62,7 +62,7 @@ class Study:
         """The shape of the coefficient tensor."""
         return self.covariates + self.responses
 
-    def with_folds(self, membership: np.ndarray) -> "Study":
+    def with_folds(self, membership: np.ndarray) -> Study:
         """Return the study whose folds train on each row as often as `membership` says."""
         loss = replace(self.loss, folds=replace(self.loss.folds, membership=membership))
         return replace(self, loss=loss, cache={})
@@ -110,7 +110,7 @@ class Study:
         try:
             ridge = np.array(choice.ridge, dtype=float)
             spread = np.broadcast_to(ridge, self.shape) if ridge.ndim else ridge
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(
                 f"ridge must be a number or an array that broadcasts to {self.shape}."
             ) from None

@@ -26,7 +26,7 @@ class Score:
         """The mean over folds."""
         return float(self.by_fold.mean())
 
-    def standard_error(self, other: "Score") -> float:
+    def standard_error(self, other: Score) -> float:
         """Return the paired standard error of the difference from `other`."""
         return float(np.std(self.by_row - other.by_row) * np.sqrt(len(self.by_row)))
 

@@ -30,7 +30,7 @@ class Checked:
     duals: np.ndarray
     partial: np.ndarray
 
-    def put(self, where: np.ndarray, other: "Checked") -> None:
+    def put(self, where: np.ndarray, other: Checked) -> None:
         """Replace the findings for some problems."""
         self.gap[where], self.partial[where] = other.gap, other.partial
         if other.duals.size:

@@ -5,8 +5,6 @@ backtracking: along low-rank directions the curvature of a sparsely observed pai
 its worst case, and it differs between pairs by orders of magnitude.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -19,7 +17,7 @@ from tenreg.solvers.certificate import relative, relative_gap
 from tenreg.solvers.pair_terms import Move, pair_term
 from tenreg.solvers.problem import Settings
 
-Pair = tuple[int, int]
+type Pair = tuple[int, int]
 
 STEPS_PER_CHECK = 5
 CURVATURE_DECAY = 0.9
@@ -41,7 +39,7 @@ class PairwiseEffects:
         known = codes >= 0
         prediction = np.full(codes.shape[1], self.intercept)
         for a, effect in enumerate(self.main):
-            prediction += np.where(known[a], effect[codes[a]], 0.0)
+            prediction += known[a] * effect.take(codes[a])
         for (a, b), (left, right) in self.factors.items():
             both = known[a] & known[b]
             prediction[both] += sample_product(left, right, codes[a, both], codes[b, both])

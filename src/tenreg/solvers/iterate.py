@@ -24,12 +24,12 @@ class Iterates:
     n_iter: np.ndarray
     state: list[Any]
 
-    def take(self, keep: np.ndarray) -> "Iterates":
+    def take(self, keep: np.ndarray) -> Iterates:
         """Return a copy of some of the problems."""
         states = [self.state[at] for at in keep]
         return Iterates(self.coef[keep], self.curvature[keep], self.n_iter[keep], states)
 
-    def put(self, where: np.ndarray, other: "Iterates") -> None:
+    def put(self, where: np.ndarray, other: Iterates) -> None:
         """Undo `take`."""
         self.coef[where], self.curvature[where] = other.coef, other.curvature
         self.n_iter[where] = other.n_iter

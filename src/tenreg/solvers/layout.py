@@ -17,7 +17,7 @@ class Layout:
         self._is_natural = self._to_memory == self._to_tensor == tuple(range(len(shape) + 1))
 
     @classmethod
-    def natural(cls, covariates: Axes, responses: Axes) -> "Layout":
+    def natural(cls, covariates: Axes, responses: Axes) -> Layout:
         """Return the layout of the design's own column order."""
         shape = covariates + responses
         return cls(shape, tuple(range(len(shape))), len(responses))

@@ -1,7 +1,5 @@
 """One pair's matrix during a fit: an array when it is small, factors when it is large."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 

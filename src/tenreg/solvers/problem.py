@@ -28,7 +28,7 @@ class Settings:
     max_iter: int = 10_000
     seed: int = 0
 
-    def without_norm(self) -> "Settings":
+    def without_norm(self) -> Settings:
         """Tighten the tolerance: without a norm, the gap is of second order in the error."""
         return Settings(min(self.tol, 1e-10), self.max_iter, self.seed)
 

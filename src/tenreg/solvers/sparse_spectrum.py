@@ -1,7 +1,5 @@
 """The spectral norm of a large sparse matrix: estimated from below, proved from above."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh

@@ -45,7 +45,7 @@ class Spectrum:
     rest: float
 
     @classmethod
-    def of(cls, design: Design, loss: Loss, scales: np.ndarray, rest: float) -> "Spectrum":
+    def of(cls, design: Design, loss: Loss, scales: np.ndarray, rest: float) -> Spectrum:
         """Decompose the design with its columns multiplied by `scales`, one row per fold."""
         # Fewer free terms and more observed entries can only raise the curvature.
         shared = loss.free[:1, :, np.all(loss.free == loss.free[:1], axis=(0, 1))]

@@ -36,7 +36,7 @@ class Whitening:
         return (vectors * self.values) @ vectors.T, (vectors / self.values) @ vectors.T
 
     @classmethod
-    def estimate(cls, problem: Problem, members: np.ndarray) -> "Whitening | None":
+    def estimate(cls, problem: Problem, members: np.ndarray) -> Whitening | None:
         """Pool a sample of rows over the blocks, whose columns `members` lists."""
         (count, size), rows = members.shape, np.flatnonzero(problem.loss.folds.weights)
         if not 1 < size <= min(LARGEST_BLOCK, len(rows) * count / 4):

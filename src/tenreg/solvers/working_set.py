@@ -99,7 +99,7 @@ class WorkingSet:
         """Return each tensor's largest entry in each of the blocks that `admit` chooses among."""
         return np.zeros((len(tensors), 0))
 
-    def admit(self, scores: np.ndarray, used: np.ndarray | None = None) -> "WorkingSet":
+    def admit(self, scores: np.ndarray, used: np.ndarray | None = None) -> WorkingSet:
         """Return the working set grown by the blocks in `used` and the best by `scores`."""
         return self
 

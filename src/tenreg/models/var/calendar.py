@@ -17,7 +17,7 @@ def as_dates(index: pd.Index) -> pd.Index | None:
         return None
     try:
         return pd.to_datetime(index, format="ISO8601")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 
@@ -57,11 +57,10 @@ def _spacing(dates: pd.Index, name: str) -> Any:
         return int(np.gcd.reduce(np.diff(dates))) or 1
     if (step := dates.freq or _even_step(dates)) is not None:
         return step
-    shortest = (dates[-1] - dates[0]) / (SPARSEST * len(dates))
     grids = [
         (len(grid), rank, step)
         for rank, step in enumerate(_plausible_steps(dates))
-        if (dates[0] + 2 * step) - (dates[0] + step) >= shortest
+        if dates[0] + SPARSEST * len(dates) * step >= dates[-1]
         and dates.isin(grid := pd.date_range(dates[0], dates[-1], freq=step)).all()
     ]
     if not grids:

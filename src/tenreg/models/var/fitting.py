@@ -41,7 +41,7 @@ class Fit:
         exog: np.ndarray,
         plan: Plan,
         settings: Settings,
-        start: "Fit | None" = None,
+        start: Fit | None = None,
     ) -> None:
         self.regression = regression = LaggedRegression(values, exog, plan.layout)
         coef = np.zeros(regression.study.shape)

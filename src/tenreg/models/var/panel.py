@@ -30,7 +30,7 @@ class Panel:
     is_dated: bool = False
     is_flat: bool = False
 
-    def head(self, count: int) -> "Panel":
+    def head(self, count: int) -> Panel:
         """Return the first periods."""
         return replace(self, values=self.values[:count], dates=self.dates[:count])
 
@@ -127,7 +127,7 @@ def _numbers(column: pd.Series, name: str) -> np.ndarray:
         raise ValueError(problem)
     try:
         values = column.to_numpy(dtype=float, na_value=np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(problem) from None
     if np.isinf(values).any():
         date = column.index[np.isinf(values)][0]

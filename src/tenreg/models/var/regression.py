@@ -79,7 +79,7 @@ def persistent(values: np.ndarray) -> np.ndarray:
 
 def windowed(
     values: np.ndarray, exog: np.ndarray, layout: Layout, ends: list[int]
-) -> list["LaggedRegression"]:
+) -> list[LaggedRegression]:
     """Return regressions that cover the ascending `ends`, as few as can share their units."""
     runs: list[list[int]] = []
     units = np.zeros(0)
