@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from tenreg.datasets import load_flight_delays
-from tenreg.models.pairwise import PairwiseRegression
+from tenreg.models.pairwise.estimator import PairwiseRegression
 from worker import peak_bytes
 
 RIDGE_ALPHAS = [0.1, 0.3, 1, 3, 10, 30, 100]

@@ -12,7 +12,8 @@ from cases import KINDS, regression
 
 import tenreg as tr
 from tenreg import interruption
-from tenreg.selection import parallel, scanner
+from tenreg.selection import parallel
+from tenreg.selection.candidates.base import Curve
 
 
 @pytest.fixture(autouse=True)
@@ -80,10 +81,12 @@ def test_a_pass_over_stored_data_hears_the_signal(stopped, tmp_path):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])
 def test_workers_end_with_the_search(monkeypatch, failure):
-    scan, both_running, interrupted = scanner.scan, threading.Barrier(2), []
+    cross_validate, both_running, interrupted = Curve.of, threading.Barrier(2), []
     before, penalties = set(threading.enumerate()), [tr.L1(), *(tr.Group(per=a) for a in range(3))]
 
-    def endless(validation, choice, *rest):
+    def endless(folds, candidate, *rest):
+        if not (choice := getattr(candidate, "choice", None)):
+            return cross_validate(folds, candidate, *rest)
         if choice.penalty in penalties[:2]:
             both_running.wait(60)
         if choice.penalty == tr.L1():
@@ -92,12 +95,12 @@ def test_workers_end_with_the_search(monkeypatch, failure):
             _thread.interrupt_main()
         try:
             for _ in range(1000):
-                scan(validation, choice, *rest)
+                cross_validate(folds, candidate, *rest)
         except KeyboardInterrupt:
             interrupted.append(choice.penalty)
             raise
 
-    monkeypatch.setattr(scanner, "scan", endless)
+    monkeypatch.setattr(Curve, "of", endless)
     model = tr.TensorRegressionCV(penalties, ridge=0, standardize=False, n_jobs=2)
     with pytest.raises(failure):
         model.fit(*regression())

@@ -47,8 +47,8 @@ def _compile() -> None:
     for dtype in (np.float32, np.float64):
         matrix, sides = np.zeros((64, 64), dtype), np.zeros((1, 64), dtype)
         for source, factors in ((sides, None), (None, sides), (sides, sides)):
-            kernels.sweep(matrix, source, factors)
-        kernels.sweep_blocks(matrix, sides.reshape(1, 8, 8))
+            kernels.stream(matrix, source, factors)
+        kernels.stream_blocks(matrix, sides.reshape(1, 8, 8))
     for penalty in (tr.L1(), tr.Group(per=0)):
         TensorRegression(penalty, alpha=0.01).fit(np.eye(4).reshape(4, 2, 2), np.arange(4.0))
 

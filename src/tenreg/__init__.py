@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from tenreg import datasets, plot, theory
     from tenreg.io import load, save
     from tenreg.models import metrics
-    from tenreg.models.classification import TensorClassifier, TensorClassifierCV
-    from tenreg.models.pairwise import PairwiseRegression
-    from tenreg.models.paths import alpha_max, regularization_path
-    from tenreg.models.regression import TensorRegression, TensorRegressionCV
-    from tenreg.models.stability import stability_selection
+    from tenreg.models.pairwise.estimator import PairwiseRegression
+    from tenreg.models.tensor.classification import TensorClassifier, TensorClassifierCV
+    from tenreg.models.tensor.paths import alpha_max, regularization_path
+    from tenreg.models.tensor.regression import TensorRegression, TensorRegressionCV
+    from tenreg.models.tensor.stability import stability_selection
     from tenreg.models.var import SparseVAR
     from tenreg.penalties import (
         L1,
@@ -32,11 +32,11 @@ _HOMES = {
     "penalties": (
         "L1 Group Hierarchical Nuclear OverlappedNuclear PairwiseNuclear Penalty TensorNuclear"
     ),
-    "models.regression": "TensorRegression TensorRegressionCV",
-    "models.classification": "TensorClassifier TensorClassifierCV",
-    "models.pairwise": "PairwiseRegression",
-    "models.paths": "alpha_max regularization_path",
-    "models.stability": "stability_selection",
+    "models.tensor.regression": "TensorRegression TensorRegressionCV",
+    "models.tensor.classification": "TensorClassifier TensorClassifierCV",
+    "models.pairwise.estimator": "PairwiseRegression",
+    "models.tensor.paths": "alpha_max regularization_path",
+    "models.tensor.stability": "stability_selection",
     "models.var": "SparseVAR",
 }
 _MODULES = {"theory": "theory", "datasets": "datasets", "plot": "plot", "metrics": "models.metrics"}

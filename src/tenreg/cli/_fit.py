@@ -40,14 +40,18 @@ class ModelFlags:
         The penalty's strength: cv (the default), pivotal, or a number.
     ridge
         The strength of an added ridge term.
+    average
+        Average the candidates that do about equally well; by default, if no penalty is named.
     debias
         Refit without the penalty on the structure found.
+    drop_outliers
+        Leave out samples with a gross value; by default, unless alpha is a number.
     standardize
         Scale the covariates before penalizing.
     classify
         Take numbers in Y as classes. Text always is.
     cv
-        The number of folds; 5 by default.
+        The number of folds; 5 by default, or as many as there are groups.
     alphas
         The number of alphas in the search; 50 by default.
     jobs
@@ -57,7 +61,9 @@ class ModelFlags:
     penalty: tuple[str, ...] = ()
     alpha: float | Literal["cv", "pivotal"] = "cv"
     ridge: float | None = None
+    average: Switch = None
     debias: Switch = None
+    drop_outliers: Switch = None
     standardize: Switch = None
     classify: bool = False
     cv: int | None = None
@@ -81,8 +87,8 @@ class ModelFlags:
             del given["alpha"]
         elif len(penalties) != len(self.penalty) or len(penalties) > 1:
             raise ValueError("comparing penalties needs --alpha cv")
-        elif (self.cv, self.alphas, self.jobs) != (None, None, None):
-            raise ValueError("--cv, --alphas and --jobs apply only to --alpha cv")
+        elif {self.average, self.cv, self.alphas, self.jobs} != {None}:
+            raise ValueError("--average, --cv, --alphas and --jobs apply only to --alpha cv")
         return given
 
 

@@ -51,7 +51,7 @@ def write_report(
 def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:
     """Return what `--json` says about a fitted model."""
     result = {"estimator": type(model).__name__}
-    for name in (*_SCALARS, "penalty", "classes", "best_params"):
+    for name in (*_SCALARS, "penalty", "classes", "best_params", "outliers"):
         if hasattr(model, f"{name}_"):
             result[name] = getattr(model, f"{name}_")
     found: dict[str, Any] = {}
@@ -71,6 +71,7 @@ def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:
     if hasattr(model, "empty_error_"):
         found["cv_error"] = model.cv_results_["mean_error"][model.best_index_]
         found["empty_error"] = model.empty_error_
+        found["members"] = model.members_.to_dict("records")
     return result | found | {"summary": model.summary(), "notes": notes}
 
 

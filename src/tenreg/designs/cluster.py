@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.designs.streamed import StreamedDesign
-from tenreg.designs.tiles import Grid, Strip, Sweep
+from tenreg.designs.tiles import Grid, Strip, Traversal
 
 
 def _is_from(library: str, array: Any) -> bool:
@@ -44,7 +44,7 @@ def on_cluster(array: Any) -> Any:
 
 
 class DaskDesign(StreamedDesign):
-    """Runs each sweep as one task graph, so that only its merged results come back.
+    """Runs each traversal as one task graph, so that only its merged results come back.
 
     Arguments travel inside the graph, so the scheduler can redo whatever a lost worker held.
     """
@@ -53,10 +53,10 @@ class DaskDesign(StreamedDesign):
         super().__init__(source, absent, memory)
         self._delayed: dict[Grid, np.ndarray] = {}
 
-    def _run(self, sweep: Sweep) -> list[Any]:
+    def _run(self, traversal: Traversal) -> list[Any]:
         import dask
 
-        grid, spans = sweep.grid, sweep.grid.spans
+        grid, spans = traversal.grid, traversal.grid.spans
         if grid not in self._delayed:
             tiles = self.source.rechunk(grid.tile).to_delayed()
             self._delayed[grid] = tiles.reshape(len(spans), -1)
@@ -64,16 +64,16 @@ class DaskDesign(StreamedDesign):
         def constant(value: Any) -> Any:
             return dask.delayed(_Opaque(value), traverse=False)
 
-        tiles, function = self._delayed[grid], constant(sweep.function)
-        for_rows = [constant((span.start, sweep.for_rows(span))) for span in spans]
-        for_strips = [constant((strip, sweep.for_strip(strip))) for strip in sweep.strips]
-        apply, merge = dask.delayed(_apply), dask.delayed(sweep.merge)
+        tiles, function = self._delayed[grid], constant(traversal.function)
+        for_rows = [constant((span.start, traversal.for_rows(span))) for span in spans]
+        for_strips = [constant((strip, traversal.for_strip(strip))) for strip in traversal.strips]
+        apply, merge = dask.delayed(_apply), dask.delayed(traversal.merge)
         lines = [
             [
-                apply(function, tiles[row, sweep.strips[at].box], for_rows[row], for_strips[at])
+                apply(function, tiles[row, traversal.strips[at].box], for_rows[row], for_strips[at])
                 for row, at in line
             ]
-            for line in sweep.lines()
+            for line in traversal.lines()
         ]
         return list(dask.compute(*(_tree(merge, line) for line in lines)))
 

@@ -12,7 +12,7 @@ import numpy as np
 from tenreg.designs.base import CACHED_ENTRIES, DenseDesign, Design, row_spans
 from tenreg.designs.folds import Folds, groups_within
 from tenreg.designs.moments import block_moments, merged, spreads_of
-from tenreg.designs.tiles import Grid, Strip, Sweep, chunk_shape, is_in_memory
+from tenreg.designs.tiles import Grid, Strip, Traversal, chunk_shape, is_in_memory
 from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import Array, Axes, take
 from tenreg.numerics.cores import ordered_map
@@ -38,7 +38,7 @@ class StreamedDesign(Design):
     Attributes
     ----------
     passes : float
-        How many times the data has been swept; a sweep of some strips counts in proportion.
+        How many times the data has been traversed; a traversal of some strips counts in proportion.
     """
 
     def __init__(self, source: Any, absent: np.ndarray | None, memory: float) -> None:
@@ -55,12 +55,12 @@ class StreamedDesign(Design):
         self._check: tuple[Axes, str] | None = None
 
     def require_finite(self, sample_shape: Axes, name: str = "X") -> None:
-        # The first sweep checks, which saves one.
+        # The first traversal checks, which saves one.
         self._check = sample_shape, name
 
     def _check_now(self) -> None:
         if self._check is not None:
-            self._sweep(self._tiles, _nothing, _nothing, _nothing, _nothing, down=True)
+            self._traverse(self._tiles, _nothing, _nothing, _nothing, _nothing, down=True)
 
     @cached_property
     def _numbers(self) -> np.ndarray:
@@ -78,31 +78,31 @@ class StreamedDesign(Design):
                 strips.append(Strip(at, columns, chosen, absent, offset, self._check))
         return strips
 
-    def _run(self, sweep: Sweep) -> list[Any]:
+    def _run(self, traversal: Traversal) -> list[Any]:
         """Return the merged result of each line of tiles."""
-        spans, boxes = sweep.grid.spans, sweep.grid.boxes
-        for_strips = [sweep.for_strip(strip) for strip in sweep.strips]
+        spans, boxes = traversal.grid.spans, traversal.grid.boxes
+        for_strips = [traversal.for_strip(strip) for strip in traversal.strips]
 
         def result(tile: tuple[int, int]) -> Any:
             checkpoint()
             row, column = tile
-            span, strip = spans[row], sweep.strips[column]
+            span, strip = spans[row], traversal.strips[column]
             block = strip.convert(self.source[span, *boxes[strip.box]], span.start)
-            return sweep.function(block, sweep.for_rows(span), for_strips[column])
+            return traversal.function(block, traversal.for_rows(span), for_strips[column])
 
-        lines, entries = sweep.lines(), prod(sweep.grid.tile)
+        lines, entries = traversal.lines(), prod(traversal.grid.tile)
         threaded = self.is_stored and entries >= SMALLEST_THREADED_TILE
         with ordered_map(TILES_AT_ONCE * self._entries // entries if threaded else 1) as mapped:
             results = mapped(result, chain.from_iterable(lines))
-            return [reduce(sweep.merge, islice(results, len(line))) for line in lines]
+            return [reduce(traversal.merge, islice(results, len(line))) for line in lines]
 
-    def _sweep(
+    def _traverse(
         self, grid: Grid, *steps: Any, down: bool, wanted: np.ndarray | None = None
     ) -> tuple[list[Strip], list[Any]]:
-        """Run the `Sweep` with these functions, on the strips that hold `wanted` columns."""
+        """Run the `Traversal` with these functions, on the strips that hold `wanted` columns."""
         function, for_rows, for_strip, merge = steps
         strips = self._strips(grid, wanted)
-        results = self._run(Sweep(grid, strips, function, for_rows, for_strip, merge, down))
+        results = self._run(Traversal(grid, strips, function, for_rows, for_strip, merge, down))
         self.passes += len(strips) / len(grid.boxes)
         self._check = self._check if wanted is not None else None
         return strips, results
@@ -133,7 +133,7 @@ class StreamedDesign(Design):
         merge: Callable[[Any, Any], Any],
     ) -> Any:
         on_rows = partial(_of_rows, function)
-        return self._sweep(self._bands, on_rows, argument, _nothing, merge, down=True)[1][0]
+        return self._traverse(self._bands, on_rows, argument, _nothing, merge, down=True)[1][0]
 
     def forward(self, coef: Array) -> Array:
         used = np.flatnonzero(coef.any(axis=(0, 2))) if self._room else None
@@ -143,22 +143,22 @@ class StreamedDesign(Design):
                 product += multiply(matrix, coef[:, columns])
             return product
         steps = _forward, _nothing, lambda strip: take(coef, strip.columns, axis=1), add
-        return np.concatenate(self._sweep(self._tiles, *steps, down=False)[1], axis=1)
+        return np.concatenate(self._traverse(self._tiles, *steps, down=False)[1], axis=1)
 
     def adjoint(self, rows: Array) -> Array:
         steps = _adjoint, lambda span: rows[:, span], _nothing, add
-        return self._in_column_order(*self._sweep(self._tiles, *steps, down=True))
+        return self._in_column_order(*self._traverse(self._tiles, *steps, down=True))
 
     def normal(self, weights: Array, coef: Array) -> Array:
         if self._bands.tile[0] < self._tiles.tile[0]:
             # Bands would cut through chunks, and read each more than twice.
             return super().normal(weights, coef)
         steps = multiply_normal, lambda span: weights[:, span], lambda _: coef, add
-        return self._sweep(self._bands, *steps, down=True)[1][0]
+        return self._traverse(self._bands, *steps, down=True)[1][0]
 
     def spreads(self, folds: Folds, centred: bool) -> np.ndarray:
         steps = partial(_of_rows, block_moments), partial(groups_within, folds.groups), _nothing
-        strips, sums = self._sweep(self._tiles, *steps, merged, down=True)
+        strips, sums = self._traverse(self._tiles, *steps, merged, down=True)
         return self._in_column_order(strips, [spreads_of(own, centred) for own in sums])
 
     def columns(self, index: np.ndarray | None, single: bool) -> Design:
@@ -188,7 +188,7 @@ class StreamedDesign(Design):
         wanted = np.zeros(self.shape[1], dtype=bool)
         wanted[index] = True
         steps = partial(_centred, dtype), _nothing, lambda strip: center[strip.columns], add
-        strips, parts = self._sweep(self._tiles, *steps, down=True, wanted=wanted)
+        strips, parts = self._traverse(self._tiles, *steps, down=True, wanted=wanted)
         return ((strip.columns, parts.pop(0)) for strip in strips)
 
     def _hold(self, index: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

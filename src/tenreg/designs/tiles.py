@@ -120,7 +120,7 @@ class Strip:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Traversal:
     """A function of every tile in some strips, whose results are merged along one direction.
 
     Attributes

@@ -7,8 +7,8 @@ from time import process_time
 import numpy as np
 
 from tenreg.experiments.cells import Sample, Trial, shared_normals
-from tenreg.models.paths import regularization_path
-from tenreg.models.regression import TensorRegressionCV
+from tenreg.models.tensor.paths import regularization_path
+from tenreg.models.tensor.regression import TensorRegressionCV
 from tenreg.penalties import Penalty
 
 TOL = 1e-3

@@ -88,6 +88,8 @@ class Decoder:
             return self._array(content)
         if tag == "float":
             return float(content)
+        if tag == "estimator":
+            return self.estimator(content)
         if tag == "record":
             return class_of(content[0], RECORDS)(**self._named(content[1]))
         if tag not in _BUILDERS:

@@ -43,6 +43,8 @@ class Encoder:
             return value
         if isinstance(value, list):
             return [self.value(item) for item in value]
+        if tag_of(value, ESTIMATORS):
+            return {"estimator": self.estimator(value)}
         if tag := tag_of(value, RECORDS):
             names = inspect.signature(type(value)).parameters
             return {"record": [tag, self._named({name: getattr(value, name) for name in names})]}

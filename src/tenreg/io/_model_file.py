@@ -13,8 +13,9 @@ from tenreg.io._atomic import atomic_write
 from tenreg.io._checks import FilePath, check_memory, naming, parsing
 from tenreg.io._model_decode import Decoder
 from tenreg.io._model_encode import Encoder
+from tenreg.io._model_migrations import migrate
 
-FORMAT, VERSION = "tenreg-model", 1
+FORMAT, VERSION = "tenreg-model", 2
 _MANIFEST = "model.json"
 _NAME_OFFSET = 30  # Where a zip file names its first member.
 _KIND = "a tenreg model (it is damaged, or some other file)"
@@ -86,6 +87,7 @@ def load_with_metadata(path: FilePath) -> tuple[Any, dict[str, Any]]:
         with parsing(_KIND):
             decoder = Decoder(cache(partial(_read_array, archive)))
             model = decoder.estimator(manifest["model"])
+            migrate(model, manifest["version"])
             model.summary()  # A file that lacks results should fail now, not at first use.
             return model, dict(decoder.value(manifest["metadata"]))
 

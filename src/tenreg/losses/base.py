@@ -1,22 +1,29 @@
-"""What solvers may ask of the fit term."""
+"""What solvers and searches may ask of the fit term."""
 
 from abc import ABC, abstractmethod
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
-from tenreg.designs.base import Folds
-from tenreg.numerics.arrays import Array, like, take
+from tenreg.designs.folds import Folds
+from tenreg.losses.batch import LossBatch, NewtonBatch, by_response
+from tenreg.numerics.arrays import Array, divide, sum_squares
+from tenreg.numerics.spectral import svd
+
+# The top singular value of noise explains up to twice its share of parameters, so the usual
+# price of 2 admits spurious ranks. 8/3 is the optimal hard threshold (Gavish and Donoho 2014).
+PRICE_PER_PARAMETER = 8 / 3
 
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """The fit term of every fold, as a function of the covariates' share of the prediction.
+    """The fit term of every fold.
 
-    The free terms (intercept, confounders) are always at their optimum, so solvers never see them.
+    A subclass states `value`, `derivatives` and `conjugate` for predictions `f` and targets `y`,
+    whose last axis runs over responses. The free terms (intercept, confounders) are always at their
+    optimum, so solvers never see them.
 
     Attributes
     ----------
@@ -33,15 +40,109 @@ class Loss(ABC):
     free: np.ndarray
     observed: np.ndarray | None = None
 
-    #: A bound on the second derivative with respect to one prediction.
-    curvature_bound: ClassVar[float]
-    is_quadratic: ClassVar[bool]
+    #: What summaries call the mean of `score`.
+    error_name: ClassVar[str] = "loss"
+    #: Whether y holds class labels, which become indicator columns.
+    takes_classes: ClassVar[bool] = False
+    #: Whether the loss is least squares, so that Gram matrices and a noise level describe it.
+    is_quadratic: ClassVar[bool] = False
+    #: A move of d in a prediction changes the curvature by a factor of at most ``exp(rate * d)``.
+    curvature_rate: ClassVar[float] = 1.0
+    #: The smallest share of `alpha_max` that a grid extends itself to.
+    grid_floor: ClassVar[float] = 1e-3
+
+    @staticmethod
+    @abstractmethod
+    def value(f: Array, y: Array) -> Array:
+        """Return the loss of each entry, or of each row if responses are coupled; not negative."""
+
+    @staticmethod
+    @abstractmethod
+    def derivatives(f: Array, y: Array) -> tuple[Array, Array]:
+        """Return the derivative and the curvature, entry by entry."""
+
+    @staticmethod
+    @abstractmethod
+    def conjugate(u: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the largest ``u f - value(f, y)``, shaped like `value`."""
+
+    @staticmethod
+    def mean(f: Array) -> Array:
+        """Return the expected response."""
+        return f
+
+    def score(self, f: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the held-out error, shaped like `value`."""
+        return self.value(f, y)
+
+    @property
+    def curvature_bound(self) -> float:
+        """A bound on the Hessian of a row, if there is one."""
+        return np.inf
+
+    @property
+    def couples_responses(self) -> bool:
+        """Whether a row's Hessian is not diagonal, but ``diag(c) - c c'`` for the curvature c."""
+        return False
+
+    @property
+    def strata(self) -> np.ndarray | None:
+        """Each row's stratum, from zero, if every fold must have its share of each."""
+        return None
+
+    def with_finite_optimum(self) -> Self:
+        """Return the loss, mended if its free terms alone could lower it without end."""
+        return self
+
+    def refit_shares(
+        self, convex: np.ndarray, refitted: np.ndarray, freedom: np.ndarray
+    ) -> np.ndarray:
+        """Return how far each fold may go from one prediction to the other, from 0 to 1."""
+        return np.ones(len(convex))
+
+    def penalized_fit(
+        self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray
+    ) -> np.ndarray:
+        """Score fits by their loss and number of parameters; lower is better."""
+        return 2 * value + PRICE_PER_PARAMETER * freedom * self.targets.shape[1] / count
+
+    def batch(self, folds: np.ndarray, reference: Array) -> LossBatch:
+        """Return the loss of problems in the given folds, in the precision of `reference`."""
+        return NewtonBatch(self, folds, reference)
+
+    @property
+    def typical_curvature(self) -> float:
+        """The curvature that first steps and grids assume."""
+        return min(self.curvature_bound, 1.0)
 
     @cached_property
     def weights(self) -> np.ndarray:
         """The weights as ``(folds, rows, 1 or responses)``."""
         shares = self.folds.shares[..., None]
         return shares if self.observed is None else shares * self.observed
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        """The square roots of the weights."""
+        return np.sqrt(self.weights)
+
+    @cached_property
+    def free_basis(self) -> tuple[np.ndarray, np.ndarray]:
+        """An orthonormal basis of the weighted free columns, and the map to their coefficients."""
+        columns = self.roots.mT[..., None] * self.free
+        inverse_lengths = divide(1.0, np.sqrt(sum_squares(columns, (2,))))
+        columns *= inverse_lengths
+        if columns.shape[3] <= 1:
+            return columns, inverse_lengths.mT * inverse_lengths**0
+        left, values, right = svd(columns)
+        independent = (values > 1e-13 * values[..., :1])[..., None, :]
+        solve = inverse_lengths.mT * right.mT * divide(1.0, values[..., None, :] * independent)
+        return left * independent, solve
+
+    @cached_property
+    def conditioned_free(self) -> np.ndarray:
+        """The columns of `free_basis` without the weights, on all rows."""
+        return self.free @ self.free_basis[1]
 
     @property
     def is_plain(self) -> bool:
@@ -61,89 +162,16 @@ class Loss(ABC):
         both = [np.broadcast_to(part, (groups, *part.shape[1:])) for part in (self.free, columns)]
         return replace(self, free=np.concatenate(both, axis=2))
 
-    @abstractmethod
-    def batch(self, folds: np.ndarray, reference: Array) -> LossBatch:
-        """Return the loss of problems in the given folds, in the precision of `reference`."""
+    def explained(self, columns: np.ndarray) -> np.ndarray:
+        """Return each fold's least-squares fit of the free terms to ``(folds, rows, responses)``."""
+        basis = self.conditioned_free
+        return by_response(basis, by_response(basis.mT, self.weights * columns))
 
-    @abstractmethod
     def errors(self, predictions: np.ndarray) -> np.ndarray:
-        """Return each row's error, summed over its observed responses, for cross-validation."""
+        """Return the `score` of each row's observed responses."""
+        scores = self.score(predictions, self.targets)
+        return scores if self.observed is None else scores * self.observed
 
     def values(self, predictions: np.ndarray) -> np.ndarray:
         """Return the loss of each fold's predictions, free terms included."""
-        mean_errors = np.vecdot(self.folds.shares, self.errors(predictions))
-        return mean_errors / 2 if self.is_quadratic else mean_errors
-
-    @abstractmethod
-    def penalized_fit(
-        self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray
-    ) -> np.ndarray:
-        """Score fits by their loss and number of parameters; lower is better."""
-
-
-class LossBatch(ABC):
-    """The loss of several problems. Arrays are ``(problems, rows, responses)``.
-
-    Solvers carry an *image* of the covariates' prediction. It is linear in that prediction, so
-    that steps and momentum can be added to it without another matrix product.
-    """
-
-    #: The attributes whose first axis runs over problems, unless it has length one.
-    per_problem: ClassVar[tuple[str, ...]]
-
-    @abstractmethod
-    def image(self, prediction: Array) -> Array:
-        """Return the image of a prediction or of a change in it. May overwrite its argument."""
-
-    @abstractmethod
-    def residual(self, image: Array, rough: bool = False) -> Array:
-        """Return minus the gradient with respect to the prediction.
-
-        If `rough`, its error may be of second order in the change since the last call.
-        """
-
-    @abstractmethod
-    def curvature(self, change: Array) -> np.ndarray:
-        """Bound the second derivative along a change of image, from the last `residual`."""
-
-    @abstractmethod
-    def whitened(self, changes: Array) -> Array:
-        """Weigh changes in one response's prediction so that inner products give the Hessian."""
-
-    @abstractmethod
-    def value(self, image: Array) -> np.ndarray:
-        """Return the loss; call after `residual` of the same image."""
-
-    @abstractmethod
-    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """Return the Fenchel-Young gap at the scaled residual; call after `value`."""
-
-    @abstractmethod
-    def free_terms(self, prediction: Array) -> Array:
-        """Return the best free coefficients, as ``(problems, terms, responses)``."""
-
-    def take(self, keep: np.ndarray) -> Self:
-        """Return the loss of some of the problems."""
-        kept = copy(self)
-        for name in self.per_problem:
-            setattr(kept, name, pick(getattr(self, name), keep))
-        return kept
-
-
-def pick(array: Array, index: np.ndarray) -> Array:
-    """Select along the first axis, unless all problems share one entry there."""
-    return array if array.shape[0] == 1 else take(array, index)
-
-
-def pick_like(array: np.ndarray, index: np.ndarray, reference: Array) -> Array:
-    """`pick`, in the library and precision of `reference`."""
-    return pick(like(array, reference), index)
-
-
-def by_response(columns: Array, coefficients: Array) -> Array:
-    """Multiply ``(problems, 1 or responses, a, b)`` by ``(problems, b, responses)``."""
-    if columns.shape[1] > 1:
-        return (columns @ coefficients.mT[..., None])[..., 0].mT
-    if columns.shape[3] == 1:
-        return columns[:, 0, ...] * coefficients
-    return columns[:, 0, ...] @ coefficients
+        return np.sum(self.weights * self.value(predictions, self.targets), axis=(1, 2))

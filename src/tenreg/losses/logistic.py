@@ -1,198 +1,121 @@
 """The logistic loss, for two classes or more."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
+from scipy.special import entr
 
-from tenreg.losses.base import Loss, LossBatch, by_response, pick_like
-from tenreg.losses.squared import PRICE_PER_PARAMETER, SquaredLoss
-from tenreg.numerics.arrays import (
-    Array,
-    at_least,
-    divide,
-    inner,
-    is_single,
-    largest,
-    like,
-    namespace,
-    per_problem,
-    to_numpy,
-    total,
-)
+from tenreg.designs.folds import Folds
+from tenreg.losses.base import Loss
+from tenreg.losses.batch import by_response, over_responses
+from tenreg.numerics.arrays import Array, at_least, divide, namespace
 
-# A rough residual skips a last evaluation if the free terms moved no logit further than this.
-ROUGH_REACH = 0.02
-
-
-def _over_classes(values: Array) -> Array:
-    """Sum over the last axis. A product is several times faster than a sum over so few."""
-    if values.shape[-1] == 1:
-        return values
-    return values @ like(np.ones((values.shape[-1], 1)), values)
+# Newton's method passes these log-odds if the free terms separate the classes, and seldom else.
+SUSPECT_ODDS = 20
 
 
 def _odds(logits: Array) -> tuple[Array, Array]:
     """Return each class's odds against the likeliest one, and that one's logit."""
-    xp, columns = namespace(logits), (logits[..., at : at + 1] for at in range(logits.shape[-1]))
-    top = reduce(xp.maximum, columns)
+    xp, count = namespace(logits), logits.shape[-1]
+    # A reduction over a short last axis is slow.
+    columns = (logits[..., at : at + 1] for at in range(count))
+    top = reduce(xp.maximum, columns) if count < 16 else xp.max(logits, axis=-1, keepdims=True)
     return xp.exp(logits - top), top
 
 
-def normalizer(logits: Array) -> Array:
-    """Return the log of the sum of the odds. A single column is the second of two classes."""
-    xp = namespace(logits)
-    if logits.shape[-1] == 1:
-        return at_least(logits, 0.0) + xp.log1p(xp.exp(-abs(logits)))
-    odds, top = _odds(logits)
-    return top + xp.log(_over_classes(odds))
-
-
-def probabilities(logits: Array) -> Array:
-    """Return the probability of each column's class."""
-    if logits.shape[-1] == 1:
-        return 0.5 + 0.5 * namespace(logits).tanh(logits / 2)
-    odds = _odds(logits)[0]
-    return odds / _over_classes(odds)
-
-
-def _row_losses(logits: Array, targets: Array) -> Array:
-    return normalizer(logits) - _over_classes(logits * targets)
+def per_class(columns: np.ndarray, total: float = 0.0) -> np.ndarray:
+    """Give the first of two classes its column: zero for logits, the rest of a `total` else."""
+    if columns.shape[-1] > 1:
+        return columns
+    return np.concatenate([total - columns if total else 0 * columns, columns], axis=-1)
 
 
 @dataclass(frozen=True)
 class LogisticLoss(Loss):
     """Cross-entropy. Targets are one indicator column for two classes, else one per class."""
 
-    curvature_bound = 0.25
-    is_quadratic = False
+    error_name = "cross-entropy"
+    takes_classes = True
+
+    @staticmethod
+    def mean(f: Array) -> Array:
+        if f.shape[-1] == 1:
+            return 0.5 + 0.5 * namespace(f).tanh(f / 2)
+        odds = _odds(f)[0]
+        return odds / over_responses(odds)
+
+    @staticmethod
+    def value(f: Array, y: Array) -> Array:
+        xp = namespace(f)
+        if f.shape[-1] == 1:
+            return at_least(f, 0.0) - f * y + xp.log1p(xp.exp(-abs(f)))
+        odds, top = _odds(f)
+        return top - over_responses(f * y) + xp.log(over_responses(odds))
+
+    @staticmethod
+    def derivatives(f: Array, y: Array) -> tuple[Array, Array]:
+        fitted = LogisticLoss.mean(f)
+        return fitted - y, fitted if f.shape[-1] > 1 else fitted * (1 - fitted)
+
+    @staticmethod
+    def conjugate(u: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return -over_responses(entr(per_class(np.clip(u + y, 0, 1), 1.0)))
+
+    @property
+    def couples_responses(self) -> bool:
+        return self.targets.shape[1] > 1
+
+    @property
+    def curvature_bound(self) -> float:
+        return 0.5 if self.couples_responses else 0.25
 
     @cached_property
-    def free_basis(self) -> tuple[np.ndarray, np.ndarray]:
-        """Well-conditioned free columns for each fold, and the map to their coefficients."""
-        solve = SquaredLoss(self.targets, self.folds, self.free).free_basis[1]
-        return self.free @ solve, solve
+    def strata(self) -> np.ndarray:
+        return per_class(self.targets, 1.0).argmax(axis=1)
 
-    def batch(self, folds: np.ndarray, reference: Array) -> LogisticBatch:
-        return LogisticBatch(self, folds, reference)
+    def with_finite_optimum(self) -> Self:
+        """Soften the labels by each row's leverage, as Firth (1993) does, if confounders separate.
 
-    def errors(self, predictions: np.ndarray) -> np.ndarray:
-        return _row_losses(predictions, self.targets)[..., 0]
+        A level of a confounder then counts as if it had one more sample of the usual mix.
+        """
+        if self.free.shape[2] < 2:
+            return self
+        folds = np.arange(len(self.weights))
+        zeros = np.zeros((len(folds), *self.targets.shape))
+        logits = by_response(self.free[None], self.batch(folds, zeros).free_terms(zeros))
+        suspects = np.ptp(per_class(logits), axis=2).max(axis=1) > SUSPECT_ODDS
+        if not any(self._is_separated(shares > 0) for shares in self.folds.shares[suspects]):
+            return self
+        whole = replace(self, folds=Folds.whole(self.folds.weights))
+        leverage = np.sum(whole.free_basis[0][0, 0] ** 2, axis=1, keepdims=True)
+        usual = whole.folds.shares @ self.targets
+        return replace(self, targets=(self.targets + leverage * usual) / (1 + leverage))
 
-    def penalized_fit(
-        self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray
+    def _is_separated(self, rows: np.ndarray) -> bool:
+        """Say whether some free terms favour these rows' own classes and never another."""
+        from scipy.optimize import linprog
+
+        free, codes = self.free[0, rows], np.unique(self.strata[rows], return_inverse=True)[1]
+        free, classes = divide(free, np.abs(free).max(axis=0)), np.eye(codes.max() + 1)
+        margins = np.einsum("rkc,rt->rkct", classes[codes, None] - classes, free)
+        margins = margins.reshape(len(free) * len(classes), -1)
+        best = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
+        return bool(best.fun < -1e-6)
+
+    def refit_shares(
+        self, convex: np.ndarray, refitted: np.ndarray, freedom: np.ndarray
     ) -> np.ndarray:
-        rows = count / self.targets.shape[1]
-        return 2 * value + PRICE_PER_PARAMETER * freedom / rows
-
-
-class LogisticBatch(LossBatch):
-    """Cross-entropy for several problems.
-
-    The image is the prediction less its part along the free terms. They would cancel that part, so
-    it must not count as curvature.
-    """
-
-    per_problem = ("weights", "basis", "solve", "free", "fitted")
-
-    def __init__(self, loss: LogisticLoss, folds: np.ndarray, reference: Array) -> None:
-        self.targets = like(loss.targets, reference)
-        self.weights, self.basis, self.solve = (
-            pick_like(array, folds, reference) for array in (loss.weights, *loss.free_basis)
+        """Hold back refits whose probabilities are more extreme than so few samples can show."""
+        sizes, trained = self.folds.sizes, self.folds.shares > 0
+        before, after = (
+            np.max(np.ptp(per_class(logits), axis=2) * trained, axis=1)
+            for logits in (convex, refitted)
         )
-        # The free terms of the last call start the next one, which then needs a step or two.
-        shape = len(folds), self.basis.shape[3], self.targets.shape[1]
-        self.free = like(np.zeros(shape), reference)
-        self.fitted = like(np.zeros((1, 1, 1)), reference)
-
-    def _explained(self, prediction: Array) -> Array:
-        """Return the least-squares fit of the free terms to a prediction."""
-        return by_response(self.basis.mT, self.weights * prediction)
-
-    def image(self, prediction: Array) -> Array:
-        if self.free.shape[1]:
-            prediction -= by_response(self.basis, self._explained(prediction))
-        return prediction
-
-    def _logits(self, image: Array) -> Array:
-        return image + by_response(self.basis, self.free) if self.free.shape[1] else image
-
-    def residual(self, image: Array, rough: bool = False) -> Array:
-        enough = 1e-6 if is_single(image) else 1e-14
-        for _ in range(100):
-            self.fitted = probabilities(self._logits(image))
-            residual = self.weights * (self.targets - self.fitted)
-            if not self.free.shape[1]:
-                break
-            pull = by_response(self.basis.mT, residual)
-            if largest(abs(pull)).max() <= enough:
-                break
-            change, reach = self._newton_step(pull, enough)
-            # After so short a step, the probabilities are right to first order.
-            if reach <= (ROUGH_REACH if rough else enough**0.5):
-                return residual - self.weights * self.fitted * self._against_mean(change)
-        return residual
-
-    def _against_mean(self, change: Array) -> Array:
-        """Return a change in the logits, less its mean under the fitted probabilities."""
-        return change - _over_classes(self.fitted * change)
-
-    def _newton_step(self, pull: Array, damping: float) -> tuple[Array, float]:
-        """Improve the free terms; return the change in the logits, and a bound on it."""
-        xp, (problems, terms, classes) = namespace(pull), pull.shape
-        columns = self.fitted.mT[..., None] * self.basis
-        own = columns.mT @ (self.weights[:, None, ...] * self.basis)
-        across = xp.reshape(columns.mT, (problems, classes * terms, -1))
-        same_class = like(np.eye(classes)[:, None, :, None], pull)
-        hessian = xp.reshape(own[:, :, :, None, :] * same_class, (problems, classes * terms, -1))
-        hessian = hessian - across @ (self.weights * across.mT)
-        hessian = hessian + like(damping * np.eye(classes * terms), pull)
-        step = xp.linalg.solve(hessian, xp.reshape(pull.mT, (problems, -1, 1)))
-        step = xp.reshape(step, (problems, classes, terms)).mT
-        if classes > 1 and self.basis.shape[1] == 1:
-            step = step - xp.mean(step, axis=2, keepdims=True)
-        # Curvature changes by at most e**reach along the step, so this length surely descends.
-        change = by_response(self.basis, step)
-        reach = (2 if classes > 1 else 1) * largest(abs(change)) + 1e-300
-        length = per_problem(np.log1p(reach) / reach, step)
-        self.free = self.free + length * step
-        return length * change, float(reach.max())
-
-    def curvature(self, change: Array) -> np.ndarray:
-        xp = namespace(change)
-        if change.shape[2] == 1:
-            variance, bound = self.fitted * (1 - self.fitted), 0.25
-            if self.free.shape[1]:
-                # Any move of the free terms gives a bound, and this is about the best of the first.
-                first = self.basis[:, 0, :, :1]
-                weighted = self.weights * variance * first
-                shift = divide(inner(weighted, change), total(weighted * first))
-                change = change - per_problem(shift, change) * first
-        else:
-            change, variance, bound = self._against_mean(change), self.fitted, 1.0
-        growth = xp.exp(xp.minimum(abs(change), like(30.0, change)))
-        bend = xp.minimum((variance + 1e-9) * growth, like(bound, change))
-        return inner(self.weights * bend * change, change)
-
-    def whitened(self, changes: Array) -> Array:
-        roots = np.sqrt(self.weights * self.fitted * (1 - self.fitted))
-        free = np.linalg.qr(roots * self.basis[:, 0])[0]
-        changes *= roots
-        return changes - free @ (free.mT @ changes)
-
-    def value(self, image: Array) -> np.ndarray:
-        self._row_losses = _row_losses(self._logits(image), self.targets)
-        return total(self.weights * self._row_losses)
-
-    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        # The divergence from the fitted probabilities of the dual point's, which give each wrong
-        # class `scale` times as much.
-        losses, scale = to_numpy(self._row_losses).astype(float), scale[:, None, None]
-        wrong = np.minimum(-scale * np.expm1(-losses), 1 - 1e-16)
-        rows = wrong * np.log(np.maximum(scale, 1e-300)) + (1 - wrong) * (np.log1p(-wrong) + losses)
-        return total(to_numpy(self.weights) * rows)
-
-    def free_terms(self, prediction: Array) -> Array:
-        explained = self._explained(prediction)
-        self.residual(prediction - by_response(self.basis, explained))
-        return by_response(self.solve, self.free - explained)
+        room = np.maximum(2 * np.log(sizes) - before, 0.0)
+        shares = np.where(after - before > room, divide(room, after - before), 1.0)
+        # Near separation, the rows near the boundary are too few to fix the parameters.
+        fitted = per_class(self.mean(refitted), 1.0)
+        doubtful = sizes * np.vecdot(self.folds.shares, np.vecdot(fitted, 1 - fitted))
+        return shares * (doubtful >= freedom)

@@ -5,39 +5,39 @@ from functools import cached_property
 
 import numpy as np
 
-from tenreg.losses.base import Loss, LossBatch, by_response, pick_like
-from tenreg.numerics.arrays import Array, divide, inner, like, sum_squares
-from tenreg.numerics.spectral import svd
-
-# The top singular value of noise explains up to twice its share of parameters, so the usual
-# price of 2 admits spurious ranks. 8/3 is the optimal hard threshold (Gavish and Donoho 2014).
-PRICE_PER_PARAMETER = 8 / 3
+from tenreg.losses.base import PRICE_PER_PARAMETER, Loss
+from tenreg.losses.batch import LossBatch, by_response, pick_like
+from tenreg.numerics.arrays import Array, divide, inner, like, namespace, sum_squares
 
 
 @dataclass(frozen=True)
 class SquaredLoss(Loss):
     """Least squares. Its image is the weighted prediction with the free terms projected out."""
 
-    curvature_bound = 1.0
+    error_name = "mean squared error"
     is_quadratic = True
+    curvature_rate = 0.0
+    grid_floor = 1e-9
 
-    @cached_property
-    def roots(self) -> np.ndarray:
-        """The square roots of the weights."""
-        return np.sqrt(self.weights)
+    @staticmethod
+    def value(f: Array, y: Array) -> Array:
+        return (f - y) ** 2 / 2
 
-    @cached_property
-    def free_basis(self) -> tuple[np.ndarray, np.ndarray]:
-        """An orthonormal basis of the weighted free columns, and the map to their coefficients."""
-        columns = self.roots.mT[..., None] * self.free
-        inverse_lengths = divide(1.0, np.sqrt(sum_squares(columns, (2,))))
-        columns *= inverse_lengths
-        if columns.shape[3] <= 1:
-            return columns, inverse_lengths.mT * inverse_lengths**0
-        left, values, right = svd(columns)
-        independent = (values > 1e-13 * values[..., :1])[..., None, :]
-        solve = inverse_lengths.mT * right.mT * divide(1.0, values[..., None, :] * independent)
-        return left * independent, solve
+    @staticmethod
+    def derivatives(f: Array, y: Array) -> tuple[Array, Array]:
+        return f - y, namespace(f).ones_like(f)
+
+    @staticmethod
+    def conjugate(u: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return u * (y + u / 2)
+
+    def score(self, f: np.ndarray, y: np.ndarray) -> np.ndarray:
+        misses = f - y
+        return np.square(misses, out=misses)
+
+    @property
+    def curvature_bound(self) -> float:
+        return 1.0
 
     @cached_property
     def target_image(self) -> np.ndarray:
@@ -49,12 +49,6 @@ class SquaredLoss(Loss):
 
     def batch(self, folds: np.ndarray, reference: Array) -> SquaredBatch:
         return SquaredBatch(self, folds, reference)
-
-    def errors(self, predictions: np.ndarray) -> np.ndarray:
-        misses = predictions - self.targets
-        return sum_squares(misses if self.observed is None else misses * self.observed, (2,))[
-            ..., 0
-        ]
 
     def penalized_fit(
         self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray

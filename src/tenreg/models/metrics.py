@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.models.data import checked_weights, numeric_responses
-from tenreg.models.labels import align, same_samples, unlabel
+from tenreg.models.inputs.data import checked_weights, numeric_responses
+from tenreg.models.inputs.labels import align, same_samples, unlabel
 from tenreg.numerics.arrays import is_device_array, to_numpy
 
 

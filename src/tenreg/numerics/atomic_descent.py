@@ -55,11 +55,13 @@ class AtomicProblem:
             trial = point.reshape(atoms.shape)
             value, correlation = self.smooth(compose(trial, self.shape))
             unfolded, factors = unfoldings(correlation), factors_of(trial, self.shape)
-            pull = np.concatenate([contract(unfolded, factors, k) for k in range(order)], axis=-1)
+            correlation = np.concatenate(
+                [contract(unfolded, factors, k) for k in range(order)], axis=-1
+            )
             lengths = lengths_of(trial, self.shape)
             push = np.repeat(alphas * lengths ** (order - 2), self.shape, axis=-1) * trial
             cost = self.alphas * np.sum(lengths**order, axis=(1, 2)) / order
-            return value + cost, (push - pull).reshape(point.shape)
+            return value + cost, (push - correlation).reshape(point.shape)
 
         lengths = lengths_of(atoms, self.shape)
         bend = self.curvature * lengths ** (2 * order - 2) + alphas * lengths ** (order - 2)

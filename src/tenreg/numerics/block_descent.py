@@ -19,25 +19,25 @@ MOST_NEWTON_STEPS = 30
 
 @dataclass(frozen=True)
 class _Descent:
-    """One problem. Its `coef` and `pull`, which is ``c - H b``, have a padded row per response."""
+    """One problem. Its `coef` and `correlation`, which is ``c - H b``, have a padded row per response."""
 
     code: Code
     hessian: Memory
     diagonal: Memory
     coef: Memory
-    pull: Memory
+    correlation: Memory
     scratch: Memory
     padded: Symbol
     responses: Symbol | int
     size: Symbol | int
 
     def _wanted(self, column: Symbol, response: Symbol) -> Symbol:
-        """Return the pull that an entry would feel if it were zero."""
+        """Return the correlation that an entry would feel if it were zero."""
         at = response * self.padded + column
-        return self.pull[at] + self.diagonal[column] * self.coef[at]
+        return self.correlation[at] + self.diagonal[column] * self.coef[at]
 
     def visit(self, first: Symbol, cost: Symbol, moves: Memory) -> None:
-        """Minimise over a block. Its move is the change in its own pull, as a share of `cost`.
+        """Minimise over a block. Its move is the change in its own correlation, as a share of `cost`.
 
         `moves` holds the largest squared move, and the sum of all.
         """
@@ -76,7 +76,7 @@ class _Descent:
         return found[0]
 
     def _move(self, first: Symbol, cost: Symbol, length: Symbol) -> Symbol:
-        """Give a block this length, and return the square of the change in its own pull."""
+        """Give a block this length, and return the square of the change in its own correlation."""
         code, lanes, total = self.code, self.code.lanes, [self.code.zero]
         for column in code.range(first, first + self.size, 1, total):
             curvature, row = self.diagonal[column], self.hessian + column * self.padded
@@ -86,8 +86,8 @@ class _Descent:
                 change = new - self.coef[at + column]
                 self.coef[at + column], changes = new, change.spread(lanes)
                 for other in code.range(0, self.padded, lanes):
-                    pull = (self.pull + at + other).registers(lanes)
-                    pull[0] -= changes * (row + other).registers(lanes)[0]
+                    correlation = (self.correlation + at + other).registers(lanes)
+                    correlation[0] -= changes * (row + other).registers(lanes)[0]
                 total[0] += (curvature * change) * (curvature * change)
         return total[0]
 
@@ -178,13 +178,13 @@ def descend(
     hessian, diagonal : (columns, padded) and (columns,) arrays
         The diagonal is positive, and may exceed the Hessian's.
     iterates : (links, chains, 2, responses, padded) array
-        The coefficients and their pull.
+        The coefficients and their correlation.
     costs : (links, chains, blocks) array
         All positive.
     ahead : (links,) array
         Where this is above -1, a link starts so far beyond the last along the line of the last two.
     limits : (links,) array
-        Sweeps end when no block's pull changes by this share of its cost, or after `most`.
+        Sweeps end when no block's correlation changes by this share of its cost, or after `most`.
         In that case the chain's later links are left as they were, after no sweep.
     """
     (links, chains, blocks), (responses, padded) = costs.shape, iterates.shape[3:]

@@ -16,8 +16,8 @@ LEAST_SHARE = 2_000_000
 
 
 @cache
-def _blas() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
@@ -37,21 +37,19 @@ _loan = _Loan()
 
 def core_count() -> int:
     """Return how many threads the user allows BLAS, so that one limit governs both."""
-    return _loan.cores or min((library.get_num_threads() or 1 for library in _blas()), default=1)
+    counts = (library.num_threads or 1 for library in _blas().lib_controllers)
+    return _loan.cores or min(counts, default=1)
 
 
 @contextmanager
-def _blas_limited(threads: int, lent: int) -> Iterator[None]:
+def blas_limited(threads: int, lent: int = 0) -> Iterator[None]:
+    """Hold BLAS to so many threads, and let this thread's own kernels use `lent`."""
     before, _loan.cores = _loan.cores, lent
-    counts = [library.get_num_threads() for library in _blas()]
     try:
-        for library in _blas():
-            library.set_num_threads(threads)
-        yield
+        with _blas().limit(limits=max(threads, 1)):
+            yield
     finally:
         _loan.cores = before
-        for library, count in zip(_blas(), counts, strict=True):
-            library.set_num_threads(count)
 
 
 def kernels_take_cores() -> AbstractContextManager[None]:
@@ -59,12 +57,12 @@ def kernels_take_cores() -> AbstractContextManager[None]:
     # The limit is not local to a thread, and other threads are sharing the cores already.
     if threading.current_thread() is not threading.main_thread() or core_count() == 1:
         return nullcontext()
-    return _blas_limited(1, lent=core_count())
+    return blas_limited(1, lent=core_count())
 
 
 def blas_takes_cores() -> AbstractContextManager[None]:
     """Suspend `kernels_take_cores` for a large product or decomposition."""
-    return _blas_limited(_loan.cores, lent=0) if _loan.cores else nullcontext()
+    return blas_limited(_loan.cores) if _loan.cores else nullcontext()
 
 
 def on_cores[Result](
@@ -108,5 +106,5 @@ def ordered_map(most: int) -> Iterator[Callable[..., Iterator[Any]]]:
         while running:
             yield running.popleft().result()
 
-    with _blas_limited(cores // count, lent=0), ThreadPoolExecutor(count) as pool:
+    with blas_limited(cores // count), ThreadPoolExecutor(count) as pool:
         yield threaded if count > 1 else map

@@ -96,7 +96,7 @@ def _add_rows(panel: _Panel, factors: Memory, sides: Memory, ahead: list[Any]) -
                 address[0] = value
 
 
-def _sweep(
+def _stream(
     code: Code,
     matrix: Memory,
     stride: Symbol,
@@ -133,7 +133,7 @@ def _sweep(
 
 @cache
 def _kernel(dtype: np.dtype, forward: bool, adjoint: bool) -> Callable[..., None]:
-    return compiled(partial(_sweep, forward=forward, adjoint=adjoint), dtype)
+    return compiled(partial(_stream, forward=forward, adjoint=adjoint), dtype)
 
 
 def _aligned_zeros(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
@@ -142,7 +142,7 @@ def _aligned_zeros(rows: int, columns: int, dtype: np.dtype) -> np.ndarray:
     return raw[first : first + rows * columns].reshape(rows, columns)
 
 
-def sweep(matrix: np.ndarray, source: np.ndarray | None, factors: np.ndarray | None) -> np.ndarray:
+def stream(matrix: np.ndarray, source: np.ndarray | None, factors: np.ndarray | None) -> np.ndarray:
     """Return ``source @ matrix.T`` or ``factors @ matrix``, whichever is given.
 
     Given both, return ``(factors * (source @ matrix.T)) @ matrix``.
@@ -179,7 +179,7 @@ def sweep(matrix: np.ndarray, source: np.ndarray | None, factors: np.ndarray | N
     return target[:count, :width]
 
 
-def _sweep_blocks(
+def _stream_blocks(
     code: Code,
     matrix: Memory,
     stride: Symbol,
@@ -211,10 +211,10 @@ def _sweep_blocks(
 
 @cache
 def _block_kernel(dtype: np.dtype) -> Callable[..., None]:
-    return compiled(_sweep_blocks, dtype)
+    return compiled(_stream_blocks, dtype)
 
 
-def sweep_blocks(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+def stream_blocks(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     """Return `products.multiply_blocks`, for a matrix with contiguous rows."""
     (height, width), dtype, (sides, count, size) = matrix.shape, matrix.dtype, blocks.shape
     lanes = REGISTER_BYTES // dtype.itemsize

@@ -13,7 +13,12 @@ MEMORY = 25
 
 
 def minimize(
-    objective: Objective, start: np.ndarray, scale: np.ndarray, accuracy: np.ndarray, steps: int
+    objective: Objective,
+    start: np.ndarray,
+    scale: np.ndarray,
+    accuracy: np.ndarray,
+    steps: int,
+    memory: int = MEMORY,
 ) -> tuple[np.ndarray, int]:
     """Descend from each row of `start`; return the points and the evaluations used.
 
@@ -23,7 +28,7 @@ def minimize(
     """
     point = start
     value, gradient = objective(point)
-    history: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
+    history: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=memory)
     length, stretch = np.ones(len(point)), np.ones(len(point))
     for step in range(1, steps + 1):
         checkpoint()

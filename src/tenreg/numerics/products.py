@@ -26,11 +26,11 @@ def _suits_kernels(matrix: Any, batch: Array) -> bool:
     )
 
 
-def _swept(matrix: np.ndarray, source: Array, factors: Array, problems: int) -> np.ndarray:
+def _streamed(matrix: np.ndarray, source: Array, factors: Array, problems: int) -> np.ndarray:
     # Importing tenreg should not wait for the code generator.
-    from tenreg.numerics.kernels import sweep
+    from tenreg.numerics.kernels import stream
 
-    return _as_batch(sweep(matrix, source, factors), problems)
+    return _as_batch(stream(matrix, source, factors), problems)
 
 
 def _as_rows(batch: Array) -> Array:
@@ -47,9 +47,9 @@ def multiply(matrix: Any, batch: Array) -> Array:
     problems, _, responses = batch.shape
     if problems * responses > 1:
         if _suits_kernels(matrix, batch):
-            return _swept(matrix, _as_rows(batch), None, problems)
+            return _streamed(matrix, _as_rows(batch), None, problems)
         if _suits_kernels(matrix.T, batch):
-            return _swept(matrix.T, None, _as_rows(batch), problems)
+            return _streamed(matrix.T, None, _as_rows(batch), problems)
     if problems == 1:
         return (matrix @ batch[0, ...])[None, ...]
     if not isinstance(matrix, np.ndarray):
@@ -67,7 +67,7 @@ def multiply_normal(matrix: Any, weights: Array, batch: Array) -> Array:
     if problems * responses == 1 or not _suits_kernels(matrix, batch):
         return multiply(matrix.T, weights * multiply(matrix, batch))
     by_side = np.repeat(weights[..., 0], responses if len(weights) > 1 else 1, axis=0)
-    return _swept(matrix, _as_rows(batch), by_side, problems)
+    return _streamed(matrix, _as_rows(batch), by_side, problems)
 
 
 def multiply_blocks(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
@@ -76,8 +76,8 @@ def multiply_blocks(matrix: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     `blocks` is ``(problems, blocks, size)``, and the result ``(problems, blocks, rows)``.
     """
     if _suits_kernels(matrix, blocks[..., :1]):
-        from tenreg.numerics.kernels import sweep_blocks
+        from tenreg.numerics.kernels import stream_blocks
 
-        return sweep_blocks(matrix, blocks)
+        return stream_blocks(matrix, blocks)
     stacked = matrix.reshape(len(matrix), *blocks.shape[1:]).transpose(1, 2, 0)
     return (blocks.swapaxes(0, 1) @ stacked).swapaxes(0, 1)

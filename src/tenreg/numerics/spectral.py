@@ -47,6 +47,17 @@ def svd(matrices: Array) -> tuple[Array, Array, Array]:
     return left, values, right
 
 
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """Return the inverse of the Cholesky factor, by halves, so that products do the work."""
+    half = len(matrix) // 2
+    if half < 24:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    top = inverse_root(matrix[:half, :half])
+    below = matrix[half:, :half] @ top.T
+    bottom = inverse_root(matrix[half:, half:] - below @ below.T)
+    return np.block([[top, np.zeros_like(below.T)], [-bottom @ below @ top, bottom]])
+
+
 def singular_values(matrices: Array) -> Array:
     """Return the singular values, largest first."""
     try:

@@ -1,6 +1,7 @@
 """Norms on coefficient tensors, one a file."""
 
-from tenreg.penalties.base import BlockPenalty, Penalty
+from tenreg.penalties.base import Penalty
+from tenreg.penalties.block import BlockPenalty
 from tenreg.penalties.group import Group
 from tenreg.penalties.hierarchical import Hierarchical
 from tenreg.penalties.l1 import L1

@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from numbers import Real
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,14 +10,13 @@ import numpy as np
 from tenreg.numerics.arrays import (
     Array,
     Axes,
-    divide,
     is_device_array,
     largest,
     like,
     namespace,
     total,
 )
-from tenreg.penalties.axes import Names, block_weights, frozen_weights, in_batch, others
+from tenreg.penalties.axes import Names, frozen_weights, in_batch, others
 from tenreg.penalties.structure import Structure
 
 
@@ -96,6 +94,11 @@ class Penalty(ABC):
         """Estimate `duals` to a few percent, for grids and simulations."""
         return self.duals(G)
 
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether the proximal map only rescales each block."""
+        return False
+
     def block_axes(self, ndim: int) -> Axes:
         """Return the axes whose indices name the blocks that the norm sums over."""
         return ()
@@ -133,6 +136,14 @@ class Penalty(ABC):
         axes = self.selection_axes(T.ndim)
         return Structure("sparse", axes, np.asarray(np.any(T != 0, axis=others(axes, T.ndim))))
 
+    def blend(self, convex: Any, refitted: Any, fraction: float, shape: Axes) -> Any:
+        """Return the solver's state a `fraction` of the way from a fit to its refit."""
+        return convex
+
+    def atoms(self, state: Any, scales: np.ndarray) -> np.ndarray | None:
+        """Return the rank-one terms that a solver's state holds, times the rank-one `scales`."""
+        return None
+
     # The next four serve `tenreg.theory` alone, so a new penalty may leave them out. A sum of
     # `terms` needs none: its facts follow from theirs.
 
@@ -153,14 +164,10 @@ class Penalty(ABC):
         raise NotImplementedError(f"No decomposability constant of {self!r} is known.")
 
     def __add__(self, other: Penalty) -> Penalty:
-        from tenreg.penalties.sums import Sum
-
-        return Sum.of((1.0, self), (1.0, other)) if isinstance(other, Penalty) else NotImplemented
+        return self * 1.0 if isinstance(other, Penalty) else NotImplemented
 
     def __mul__(self, factor: float) -> Penalty:
-        from tenreg.penalties.sums import Sum
-
-        return Sum.of((float(factor), self)) if isinstance(factor, Real) else NotImplemented
+        raise ValueError(f"{self!r} cannot be part of a sum; alpha sets its strength.")
 
     __rmul__ = __mul__
     # Makes NumPy scalars defer to __rmul__.
@@ -192,84 +199,3 @@ class Penalty(ABC):
             elif value != field.default:
                 shown.append(f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BlockPenalty(Penalty):
-    """A weighted sum of one norm over disjoint blocks.
-
-    Subclasses state the norm of one block, without weights: `norms`, `dual_norms`, `threshold`.
-    """
-
-    weights: Any = None
-
-    @abstractmethod
-    def norms(self, T: Array) -> Array:
-        """Return the norm of each block."""
-
-    @abstractmethod
-    def dual_norms(self, G: Array) -> Array:
-        """Return the dual norm of each block."""
-
-    @abstractmethod
-    def threshold(self, T: Array, level: Array) -> Array:
-        """Apply the proximal map of ``level * norm`` to each block."""
-
-    @property
-    def is_euclidean(self) -> bool:
-        """Whether the proximal map only rescales each block."""
-        return False
-
-    def resolved(self, shape: Axes, blocks: Axes, **arguments: Any) -> Self:
-        """Finish `resolve`: set `arguments`, and lay the weights along the axes `blocks`."""
-        return replace(self, weights=block_weights(self.weights, blocks, shape), **arguments)
-
-    def weigh(self, per_block: Array) -> Array:
-        """Multiply by the weights."""
-        return per_block if self.weights is None else per_block * like(self.weights, per_block)
-
-    def unweigh(self, per_block: Array) -> Array:
-        """Divide by the weights, giving zero where they are zero."""
-        if self.weights is None:
-            return per_block
-        return divide(per_block, like(self.weights, per_block))
-
-    def values(self, T: Array) -> Array:
-        return self.weigh(self.norms(T))
-
-    def duals(self, G: Array) -> Array:
-        return self.unweigh(self.dual_norms(G))
-
-    def shrink(self, T: Array, step: Array) -> Array:
-        return self.threshold(T, self.weigh(step))
-
-    def scaled(self, factor: float) -> Self:
-        """Return `factor` times this penalty."""
-        return replace(self, weights=factor * (1.0 if self.weights is None else self.weights))
-
-    def unpenalized(self, shape: Axes) -> np.ndarray | None:
-        if self.weights is None or self.weights.all():
-            return None
-        return np.broadcast_to(self.weights == 0, shape)
-
-    def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
-        return self if self.weights is None else replace(self, weights=change(self.weights))
-
-    def split(self, T: np.ndarray, D: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        active = self.norms(T[None])[0] > 0
-        return D * active, D * ~active
-
-    def decomposability(self, ndim: int) -> float:
-        return 1.0
-
-    def width_of_blocks(self, shape: Axes, mean: float, lipschitz: float = 1.0) -> float:
-        """Finish `width_bound`, given the mean and Lipschitz constant of one block's dual norm."""
-        count = np.prod([shape[axis] for axis in self.block_axes(len(shape))])
-        lightest = 1.0 if self.weights is None else self.weights.min()
-        # Gaussian concentration bounds how far the largest block exceeds the mean.
-        width = mean + lipschitz * np.sqrt(2 * np.log(count))
-        return float(width / lightest) if lightest else np.inf
-
-    def compatibility_of_blocks(self, per_block: np.ndarray) -> float:
-        """Finish `compatibility`, given each block's own constant."""
-        return float(self.weigh(self.weigh(per_block.astype(float))).sum())

@@ -18,7 +18,7 @@ from tenreg.numerics.arrays import (
 )
 from tenreg.numerics.lq import conjugate_exponent, lq_norms, shrink_lq
 from tenreg.penalties.axes import Names, in_batch, others, positions
-from tenreg.penalties.base import BlockPenalty
+from tenreg.penalties.block import BlockPenalty
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from tenreg.numerics.arrays import Array, Axes, at_least, divide, namespace, sum_squares
 from tenreg.penalties.axes import Names, others, positions
-from tenreg.penalties.base import BlockPenalty
+from tenreg.penalties.block import BlockPenalty
 from tenreg.penalties.implicit_dual import ImplicitDual
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes, namespace
 from tenreg.penalties.axes import Names
-from tenreg.penalties.base import BlockPenalty
+from tenreg.penalties.block import BlockPenalty
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

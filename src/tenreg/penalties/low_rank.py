@@ -1,11 +1,32 @@
 """Families of low-rank tensors, which debiasing fits by least squares."""
 
 from abc import ABC, abstractmethod
+from typing import Any, Protocol
 
 import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes
 from tenreg.numerics.spectral import numerical_rank
+
+
+class LeastSquares(Protocol):
+    """A batch of unpenalized problems, as a family sees it when it refits them.
+
+    `alpha` is that of the convex fit, `curvature` a typical one, and `accuracy` each problem's
+    tolerance in units of its loss.
+    """
+
+    shape: Axes
+    alpha: float
+    curvature: float
+    accuracy: np.ndarray
+    steps: int
+
+    def evaluate(self, tensors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the loss and minus its gradient."""
+
+    def descend(self, family: LowRank, ranks: np.ndarray) -> np.ndarray:
+        """Return the tensors that projected gradient descent reaches."""
 
 
 class LowRank(ABC):
@@ -27,12 +48,20 @@ class LowRank(ABC):
         """Return ranks beside `ranks` that the ladder may have passed by."""
         return np.empty((0, len(ranks)), dtype=int)
 
-    def requested(self, T: np.ndarray, rank: np.ndarray) -> np.ndarray:
-        """Return the ranks that a user's `rank` stands for, given the convex fit `T`."""
-        found = self.ladder(T)[-1]
-        if rank.size not in (1, found.size):
-            raise ValueError(f"rank needs one number or {found.size}, not {rank.size}.")
-        return rank.ravel() * (found > 0)
+    @abstractmethod
+    def rank_count(self, shape: Axes) -> int:
+        """Return the length of a vector of ranks."""
+
+    def rungs(self, T: np.ndarray, state: Any, rank: Any) -> np.ndarray:
+        """Return the ranks to try on a convex fit: its ladder, or those a user's `rank` means."""
+        ladder = self.ladder(T)
+        return ladder if rank is None else (np.ravel(rank) * (ladder[-1] > 0))[None]
+
+    def refit(
+        self, problems: LeastSquares, ranks: np.ndarray, states: list[Any]
+    ) -> tuple[np.ndarray, list[Any]]:
+        """Fit each problem at its row of `ranks`; return the tensors and the solver's states."""
+        return problems.descend(self, ranks), [None] * len(ranks)
 
 
 def ladder_of_spectra(spectra: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from tenreg.numerics.spectral import (
     truncate_singular_values,
 )
 from tenreg.penalties.axes import Names, in_batch, others, positions
-from tenreg.penalties.base import BlockPenalty
+from tenreg.penalties.block import BlockPenalty
 from tenreg.penalties.low_rank import LowRank, ladder_of_spectra
 from tenreg.penalties.structure import Structure
 
@@ -92,6 +92,9 @@ class Nuclear(BlockPenalty, LowRank):
     def truncate(self, T: Array, ranks: np.ndarray) -> Array:
         nearest = truncate_singular_values(self._matrices(T), ranks.ravel())
         return split_axes(nearest, self._groups(T), T.shape)
+
+    def rank_count(self, shape: Axes) -> int:
+        return prod(shape) // prod(self._sides(shape))
 
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         sides = self._sides(shape)

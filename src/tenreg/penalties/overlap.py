@@ -25,7 +25,7 @@ from tenreg.numerics.arrays import (
 from tenreg.penalties.base import Penalty
 
 
-def sweep(terms: Sequence[Penalty], T: Array, step: Array, shares: list[Array]) -> Array:
+def dykstra_cycle(terms: Sequence[Penalty], T: Array, step: Array, shares: list[Array]) -> Array:
     """Move towards the proximal map of the sum by improving each term's share of `T` in turn.
 
     `shares` is updated in place. Afterwards each lies in its term's dual ball of radius `step`.
@@ -51,7 +51,7 @@ def split_bound(terms: Sequence[Penalty], G: Array, shares: Sequence[Array]) -> 
 
 def settle(terms: Sequence[Penalty], T: Array, step: Array, shares: list[Array]) -> Array:
     """Finish the proximal map with the zeros and ranks of every term, not just the last."""
-    rest = sweep(terms, T, step, shares)
+    rest = dykstra_cycle(terms, T, step, shares)
     found = [
         (term.low_rank(), term.shrink(rest + share, step))
         for term, share in zip(terms, shares, strict=True)
@@ -91,7 +91,7 @@ class Overlapping(Penalty):
                 for now, then in zip(shares, previous, strict=True)
             ]
             previous, shares, before = shares, list(ahead), rest
-            rest = sweep(terms, T, step, shares)
+            rest = dykstra_cycle(terms, T, step, shares)
             moves = [now - then for now, then in zip(shares, ahead, strict=True)]
             if np.all(sum(inner(move, move) for move in moves) <= small):
                 break

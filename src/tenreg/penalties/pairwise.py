@@ -130,6 +130,9 @@ class PairNorm(Penalty, LowRank):
             [truncate_singular_values(_centred(m), ranks[:, k]) for k, m in stacks]
         )
 
+    def rank_count(self, shape: Axes) -> int:
+        return len(self.space.pairs)
+
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         sides = np.array([self.space.sides(pair) for pair in self.space.pairs]) - 1
         ranks = np.minimum(ranks, sides.min(axis=1))
@@ -204,6 +207,9 @@ class PairwiseNuclear(Penalty, LowRank):
     def truncate(self, T: Array, ranks: np.ndarray) -> Array:
         norm = self.subspace(T.shape[1:])
         return norm.space.expand(norm.truncate(norm.space.reduce(T), ranks))
+
+    def rank_count(self, shape: Axes) -> int:
+        return self.subspace(shape).rank_count(shape)
 
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         return self.subspace(shape).freedom(shape, ranks)

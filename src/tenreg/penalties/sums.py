@@ -3,21 +3,34 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from numbers import Real
 from typing import Self
 
 import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes, divide, like, namespace
 from tenreg.penalties.axes import Names
-from tenreg.penalties.base import BlockPenalty, Penalty
+from tenreg.penalties.base import Penalty
 from tenreg.penalties.implicit_dual import ImplicitDual
 from tenreg.penalties.low_rank import LowRank
 from tenreg.penalties.overlap import Overlapping
 from tenreg.penalties.structure import Structure
 
 
+class Summable(Penalty):
+    """A penalty whose `terms` can be scaled, so that it can be part of a `Sum`."""
+
+    def __add__(self, other: Penalty) -> Penalty:
+        return Sum.of((1.0, self), (1.0, other)) if isinstance(other, Penalty) else NotImplemented
+
+    def __mul__(self, factor: float) -> Penalty:
+        return Sum.of((float(factor), self)) if isinstance(factor, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Sum(Overlapping):
+class Sum(Overlapping, Summable):
     """``a * P + b * Q``: several structures at once, such as sparse and low-rank.
 
     Where each term groups the blocks of the one before (sparse-group; few slices, each of low
@@ -34,8 +47,8 @@ class Sum(Overlapping):
         for factor, penalty in parts:
             if not 0 <= factor < np.inf:
                 raise ValueError(f"A penalty's factor must be finite and not negative: {factor}.")
-            if not isinstance(penalty, BlockPenalty | Overlapping):
-                raise ValueError(f"{penalty!r} cannot be part of a sum; alpha sets its strength.")
+            # A penalty that cannot be part of a sum refuses to be scaled.
+            penalty = penalty if isinstance(penalty, Summable) else factor * penalty
             inner = penalty.parts if isinstance(penalty, Sum) else ((1.0, penalty),)
             flat += [(factor * own, part) for own, part in inner]
         return Sum(parts=tuple(flat))
@@ -47,9 +60,9 @@ class Sum(Overlapping):
         if len(terms) == 1:
             return terms[0]
         ndim = len(shape)
-        terms.sort(key=lambda term: (-len(term.block_axes(ndim)), _is_euclidean(term)))
+        terms.sort(key=lambda term: (-len(term.block_axes(ndim)), term.is_euclidean))
         if all(
-            _is_euclidean(outer) and set(outer.block_axes(ndim)) <= set(inner.block_axes(ndim))
+            outer.is_euclidean and set(outer.block_axes(ndim)) <= set(inner.block_axes(ndim))
             for inner, outer in pairwise(terms)
         ):
             return Nested(parts=tuple((1.0, term) for term in terms))
@@ -79,10 +92,6 @@ class Sum(Overlapping):
         return " + ".join(
             repr(part) if factor == 1 else f"{factor:g} * {part!r}" for factor, part in self.parts
         )
-
-
-def _is_euclidean(term: Penalty) -> bool:
-    return isinstance(term, BlockPenalty) and term.is_euclidean
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -1,16 +1,23 @@
 """The tensor nuclear norm."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes, inner, like, per_problem, to_numpy
 from tenreg.numerics.atomic_descent import AtomicProblem
-from tenreg.numerics.rank_one import best_directions, compose, factors_of, normalized
+from tenreg.numerics.rank_one import (
+    best_directions,
+    compose,
+    factors_of,
+    normalized,
+    stack_atoms,
+    weighted,
+)
 from tenreg.penalties.axes import Names, others
 from tenreg.penalties.base import Penalty
-from tenreg.penalties.low_rank import LowRank
+from tenreg.penalties.low_rank import LeastSquares, LowRank
 from tenreg.penalties.nuclear import Nuclear
 from tenreg.penalties.structure import Structure
 from tenreg.penalties.tucker import OverlappedNuclear
@@ -80,6 +87,36 @@ class TensorNuclear(Penalty, LowRank):
         atoms = self._decompose(_host(T))[0]
         return like(compose(atoms * (np.arange(atoms.shape[1]) < ranks)[..., None], T.shape[1:]), T)
 
+    def rank_count(self, shape: Axes) -> int:
+        return 1
+
+    def rungs(self, T: np.ndarray, state: Any, rank: Any) -> np.ndarray:
+        return np.reshape(np.arange(1, len(state) + 1) if rank is None else rank, (-1, 1))
+
+    def refit(
+        self, problems: LeastSquares, ranks: np.ndarray, states: list[Any]
+    ) -> tuple[np.ndarray, list[Any]]:
+        shape, counts = problems.shape, ranks[:, 0].tolist()
+        start = stack_atoms([_leading(*pair, shape) for pair in zip(states, counts, strict=True)])
+        # A trace of the penalty stops pairs of atoms from growing as they cancel each other.
+        alphas = np.full(len(ranks), 1e-3 * problems.alpha)
+        descent = AtomicProblem(problems.evaluate, shape, alphas, problems.curvature)
+        moved = descent.descend(start, 0.1 * problems.accuracy, 2 * problems.steps)[0]
+        return compose(moved, shape), [rows[:n] for rows, n in zip(moved, counts, strict=True)]
+
+    def blend(self, convex: Any, refitted: Any, fraction: float, shape: Axes) -> Any:
+        parts = zip((1 - fraction, fraction), (convex, refitted), strict=True)
+        kept = [weighted(np.array(s), atoms, shape) for s, atoms in parts if atoms is not None]
+        return np.concatenate(kept) if kept else None
+
+    def atoms(self, state: Any, scales: np.ndarray) -> np.ndarray:
+        atoms = np.zeros((0, sum(scales.shape))) if state is None else state.copy()
+        factors, corner = factors_of(atoms, scales.shape), scales.flat[0]
+        factors[0] *= corner
+        for axis, factor in enumerate(factors):
+            factor *= np.moveaxis(scales, axis, 0).reshape(scales.shape[axis], -1)[:, 0] / corner
+        return atoms
+
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         return ranks[:, 0] * (sum(shape) - len(shape) + 1)
 
@@ -121,6 +158,14 @@ class MatrixAtoms(Nuclear):
         elif len(weights):
             factors[0] = left * right
         return _cp(weights, factors)
+
+
+def _leading(atoms: np.ndarray, count: int, shape: Axes) -> np.ndarray:
+    """Return the first atoms. A user may ask for more than there are; the others start small."""
+    atoms = atoms[:count]
+    drawn = np.random.default_rng(0).standard_normal((count - len(atoms), atoms.shape[1]))
+    size = np.array(0.1 * normalized(atoms, shape)[0].min())
+    return np.concatenate([atoms, weighted(size, normalized(drawn, shape)[1], shape)])
 
 
 def _cp(weights: np.ndarray, factors: list[np.ndarray]) -> Structure:

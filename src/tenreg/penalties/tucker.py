@@ -13,10 +13,11 @@ from tenreg.penalties.low_rank import LowRank
 from tenreg.penalties.nuclear import Nuclear
 from tenreg.penalties.overlap import Overlapping
 from tenreg.penalties.structure import Structure
+from tenreg.penalties.sums import Summable
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OverlappedNuclear(Overlapping, LowRank):
+class OverlappedNuclear(Overlapping, Summable, LowRank):
     """The mean of the unfoldings' nuclear norms: low Tucker rank.
 
     `prox` is iterative. `dual_norm` is an upper bound, as a rule within 1e-6.
@@ -84,6 +85,9 @@ class OverlappedNuclear(Overlapping, LowRank):
             cost = self.freedom(T.shape, options) - self.freedom(T.shape, rungs[-1][None])
             rungs.append(options[np.argmax(gain / np.maximum(cost, 1))])
         return np.array(rungs)
+
+    def rank_count(self, shape: Axes) -> int:
+        return len(self.axes)
 
     def neighbours(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         single = np.eye(len(ranks), dtype=int)

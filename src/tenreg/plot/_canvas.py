@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tenreg.models.labels import Labels
+from tenreg.models.inputs.labels import Labels
 
 MAIN, ACCENT, MUTED = "#2166ac", "#b2182b", "#8c8c8c"
 SIGNED_COLOURS = "RdBu_r"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from tenreg.models.labels import Labels
+from tenreg.models.inputs.labels import Labels
 from tenreg.models.var.recipes import AXES
 from tenreg.penalties.axes import others, positions
 from tenreg.plot._canvas import (

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from tenreg.models.summary import penalty_name
+from tenreg.losses import SquaredLoss
+from tenreg.models.tensor.summary import penalty_name
 from tenreg.penalties.axes import in_batch, others
 from tenreg.plot._canvas import ACCENT, MAIN, MUTED, block_name, one_axes, strongest, text
 
@@ -58,7 +59,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _measure(model: Any) -> str:
-    return f"held-out {'cross-entropy' if hasattr(model, 'classes_') else 'mean squared error'}"
+    return f"held-out {getattr(model, 'loss_type', SquaredLoss).error_name}"
 
 
 def comparison(model: Any, *, max_rows: int = 10, ax: Axes | None = None) -> Axes:

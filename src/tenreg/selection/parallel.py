@@ -7,12 +7,12 @@ from threading import Event
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed, effective_n_jobs, parallel_config
-from threadpoolctl import threadpool_limits
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
 from tenreg.designs.base import Design
 from tenreg.designs.cluster import active_client
 from tenreg.interruption import checkpoint, result_of, stop_on
+from tenreg.numerics.cores import blas_limited, core_count
 
 
 def cluster_threads(design: Design) -> int:
@@ -60,7 +60,7 @@ def _on_threads(
         return function(*task)
 
     pool = ThreadPoolExecutor(jobs, "tenreg", stop_on, (stop,))
-    with threadpool_limits(max(1, cpu_count() // jobs)):
+    with blas_limited(core_count() // jobs):
         try:
             futures = [pool.submit(run, *task) for task in tasks]
             submitted.set()

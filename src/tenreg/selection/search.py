@@ -1,249 +1,293 @@
-"""Choosing among candidates by cross-validation on shared folds."""
+"""Cross-validating candidates on shared folds: the cheap ones first, the costly on evidence."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tenreg.inference.pivotal import NullTest
+from tenreg.penalties import L1, Penalty
+from tenreg.penalties.overlap import Overlapping
+from tenreg.problem.dataset import Choice
 from tenreg.progress import Progress
-from tenreg.selection.candidates import candidate_families
+from tenreg.selection.averaging import Member, weigh
+from tenreg.selection.candidates.base import Candidate, Curve
+from tenreg.selection.candidates.convex import Convex
+from tenreg.selection.candidates.empty import Empty
+from tenreg.selection.candidates.gaussian import HalfStandardized
+from tenreg.selection.candidates.learned_prior import LearnedPrior
+from tenreg.selection.candidates.penalized import Penalized
+from tenreg.selection.candidates.ridge import Ridge
 from tenreg.selection.grids import is_count
-from tenreg.selection.heats import survivors
-from tenreg.selection.options import has_auto_strength, is_auto, listed
-from tenreg.selection.pivotal import NullTest
-from tenreg.selection.scan import Point, Scan
-from tenreg.selection.scanner import Scanner
-from tenreg.selection.study import Choice
-from tenreg.selection.validation import Score, Validation
-from tenreg.solvers.problem import Settings
+from tenreg.selection.options import is_auto
+from tenreg.selection.parallel import spread
+from tenreg.selection.screening import Screen
+from tenreg.selection.space import Space
+from tenreg.selection.validation import Score
+from tenreg.solvers import costs
 
-AUTO_FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
-# Shares of the best plain ridge to try beside a norm.
-RIDGE_SHARES = (0.03, 0.3)
-SMOOTH_STRENGTHS = (0.0, 0.1, 1.0, 10.0, 100.0)
-CONTENDERS = 2
-NEAR_TIE = 0.5
+# Up to so many multiplications in a product with a fold, time is not short.
+CHEAP_PRODUCT = 2e6
+# The multiplications that the folds' decompositions may take under a learned prior.
+PRIOR_BUDGET = 2.5e10
 
 
-def debias_fraction(debias: Any) -> float:
-    """Return `debias` as a number from 0 to 1."""
-    if isinstance(debias, str | None) or not 0 <= debias <= 1:
-        raise ValueError(f"debias must be True, False or a fraction from 0 to 1; got {debias!r}.")
-    return float(debias)
+def _best[Kind: Candidate](curves: Iterable[Curve[Kind]]) -> Curve[Kind]:
+    return min(curves, key=lambda curve: curve.score.mean)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What the search chose. If not `has_signal`, nothing clearly beat the empty model."""
-
-    winner: Scan
-    point: Point
-    scans: list[Scan]
-    empty: Score
-    has_signal: bool
-    worst_gap: float
+def _is_far_ahead(one: Score, other: Score) -> bool:
+    """Say whether a lead is both sure and large enough to spend more time on."""
+    return one.beats(other, 2) and one.mean < 0.9 * other.mean
 
 
-@dataclass
+def _is_costly(penalty: Penalty) -> bool:
+    """Say whether a penalty's proximal map needs iterations of its own."""
+    return isinstance(penalty, Overlapping) or not penalty.certified
+
+
 class Search:
-    """A search over the settings of `TensorRegressionCV`, which documents them."""
+    """One search of a `Space`.
 
-    validation: Validation
-    penalty: Any
-    ridge: Any
-    debias: Any
-    standardize: Any
-    smooth: Any
-    alphas: Any
-    eps: float
-    rank: Any
-    settings: Settings
-    n_jobs: int | None
-    progress: Progress
+    Attributes
+    ----------
+    empty : Score
+        Of the model with no coefficients.
+    curves : list of Curve
+        The candidates that may become the model.
+    ridges : dict
+        Tuned plain ridge for each value of `standardize`, which guides the rest.
+    """
 
-    @cached_property
-    def scanner(self) -> Scanner:
-        """What scans every candidate."""
-        debiases = AUTO_FRACTIONS if is_auto(self.debias) else self.debias
-        return Scanner(
-            validation=self.validation,
-            alphas=self.alphas,
-            eps=self.eps,
-            fractions=[debias_fraction(value) for value in listed(debiases, "debias")],
-            rank=self.rank,
-            chooses_penalty=is_auto(self.penalty),
-            chooses_ridge=is_auto(self.ridge),
-            settings=self.settings,
-            n_jobs=self.n_jobs,
-            progress=self.progress,
-        )
+    def __init__(self, space: Space, n_jobs: int | None, progress: Progress) -> None:
+        self.space, self.folds, self.n_jobs, self.progress = space, space.folds, n_jobs, progress
+        self._empty = Curve.of(self.folds, Empty())
+        self.empty: Score = self._empty.score
+        self.curves: list[Curve[Any]] = []
+        self.ridges: dict[bool, Curve[Ridge]] = {}
 
-    def run(self) -> Outcome:
-        """Search, and return the result."""
-        searched = self.penalty, self.ridge, self.standardize
-        if any(map(is_auto, searched)) or has_auto_strength(self.smooth):
-            scans = self._race()
-            chosen = self._simplest_of_the_best(scans)
-            finals = self.scanner.scan_all([chosen.choice], "Tuning the winner", racing=False)
-            scans[scans.index(chosen)] = finals[0]
+    def convex_curves(self) -> list[Curve[Convex]]:
+        """Return the curves that a single estimator could repeat."""
+        return [curve for curve in self.curves if isinstance(curve.candidate, Convex)]
+
+    def run(self, averages: bool, extra: Sequence[Candidate]) -> tuple[Curve[Convex], list[Member]]:
+        """Return the best single convex fit, and the members of the model."""
+        space = self.space
+        if space.is_listed:
+            choices = space.choices(space.penalties(), space.scalings())
+            self.curves += self._validate(
+                [space.candidate(c, False) for c in choices], "Cross-validating"
+            )
         else:
-            scans = finals = self.scanner.scan_all(
-                self._choices(listed(self.penalty, "penalty"), self._scalings()),
-                "Cross-validating",
-                racing=False,
-            )
-        winner = min(finals, key=lambda result: result.winner.score.mean)
-        worst_gap = max(result.worst_gap for result in finals)
-        return Outcome(
-            winner,
-            winner.winner,
-            scans,
-            self.scanner.empty,
-            self._has_signal(winner, len(scans)),
-            worst_gap,
+            self._race(averages)
+        if averages:
+            self.curves += self._validate(extra, "Other candidates")
+        best = _best(self.convex_curves())
+        members = self._weighed() if averages else [Member(best, 1.0)]
+        is_alone = members == [Member(best, 1.0)]
+        has_signal = self._has_signal(best)
+        if not has_signal and is_auto(space.penalty):
+            return self._emptied(self._lasso(), members if averages else None)
+        is_worth = not is_auto(space.penalty) or (is_alone and self._is_cheap)
+        if not space.is_listed and (is_worth or not is_count(space.alphas)):
+            rough, best = best, self._tuned(best)
+            members = [Member(best if curve is rough else curve, share) for curve, share in members]
+        return (best, members) if has_signal else self._emptied(best, members if averages else None)
+
+    def _validate[Kind: Candidate](
+        self, candidates: Sequence[Kind], title: str
+    ) -> list[Curve[Kind]]:
+        """Cross-validate candidates, several at a time if `n_jobs` allows."""
+        is_one, curves = len(candidates) == 1, []
+        self.progress.stage(title, None if is_one else len(candidates))
+        tasks = [(candidate, self.progress.advance if is_one else None) for candidate in candidates]
+        for curve in spread(Curve.of, self.folds, tasks, self.folds.whole.design, self.n_jobs):
+            curves.append(curve)
+            self.progress.advance()
+        return curves
+
+    def _rough(self, choices: Iterable[Choice], title: str) -> list[Curve[Convex]]:
+        curves = self._validate([self._candidate(choice, True) for choice in choices], title)
+        self.curves += curves
+        return curves
+
+    def _candidate(self, choice: Choice, rough: bool) -> Convex:
+        ridge = self.ridges.get(choice.standardize)
+        more: dict[str, Any] = {"rival": ridge and ridge.best}
+        if rough and ridge and is_auto(self.space.penalty) and self.space.rank is None:
+            # If the norm does no better than ridge, it has found no structure to refit.
+            more["refit_rival"] = ridge.score
+        return self.space.candidate(choice, rough, **more)
+
+    def _race(self, averages: bool) -> None:
+        """Try each penalty once, roughly, then vary the other settings of the best."""
+        space, scalings, automatic = self.space, self.space.scalings(), is_auto(self.space.penalty)
+        penalties = ([None] if space.rank is None else []) if automatic else space.penalties()
+        is_open = is_auto(space.ridge) and all(
+            c.smooth is None for c in space.choices([None], [False])
         )
-
-    def _scalings(self) -> list[bool]:
-        whole = self.validation.whole
-        if whole.scale_per is not None:
-            return [True]
-        if is_auto(self.standardize):
-            return [True, False] if self.validation.study.scales_differ() else [False]
-        options = listed(self.standardize, "standardize")
-        if not all(isinstance(option, bool | np.bool_) for option in options):
-            raise ValueError(
-                f"standardize must be True, False, a list or 'auto'; got {self.standardize!r}."
-            )
-        return options
-
-    def _choices(self, penalties: Sequence[Any], scalings: Sequence[bool]) -> list[Choice]:
-        ridges = [0.0] if is_auto(self.ridge) else listed(self.ridge, "ridge")
-        smooths = [None] if has_auto_strength(self.smooth) else listed(self.smooth, "smooth")
-        return [Choice(*values) for values in product(penalties, ridges, scalings, smooths)]
-
-    def _race(self) -> list[Scan]:
-        """Try each penalty once, then vary the other settings for those in contention."""
-        scalings, automatic = self._scalings(), is_auto(self.penalty)
-        penalties = [None] if automatic else listed(self.penalty, "penalty")
-        ridges: list[Scan] = []
-        if is_auto(self.ridge) or None in penalties:
-            ridges = self.scanner.scan_all(self._choices([None], scalings), "Plain ridge")
-        scans = list(ridges) if None in penalties else []
-        first = scalings
-        if is_auto(self.standardize):
+        if automatic or is_auto(space.ridge):
+            settings = space.settings_for(None, rough=True)
+            guides = [Ridge(Choice(None, 0.0, scaling), settings) for scaling in scalings]
+            self.ridges = dict(zip(scalings, self._validate(guides, "Ridge"), strict=True))
+        if None in penalties and is_open and (automatic or is_count(space.alphas)):
+            self.curves += self.ridges.values()
+        elif None in penalties:
+            self._rough(space.choices([None], scalings), "Ridge")
+        if automatic and averages and is_open:
+            self.curves += self._validate(self._priors(), "Learning priors")
+        if is_auto(space.standardize) and self.ridges:
             # Units are arbitrary, unless ridge shows that the columns' sizes carry information.
-            raw_is_better = len(ridges) == len(scalings) == 2 and _beats(ridges[1], ridges[0])
-            first = [scalings[raw_is_better]]
+            first, last = (self.ridges[scalings[at]].score for at in (0, -1))
+            scalings = [scalings[-1 if last.beats(first) else 0]]
+        elif is_auto(space.standardize):
+            scalings = scalings[:1]
         if automatic:
-            scans += self._race_structures(first, ridges)
+            self._race_structures(scalings)
         else:
-            norms = [penalty for penalty in penalties if penalty is not None]
-            scans += self.scanner.scan_all(self._choices(norms, first), "Racing structures")
+            self._rough(space.choices(list(filter(None, penalties)), scalings), "Penalties")
+        self._vary()
 
-        def rescaled(choice: Choice) -> list[Choice]:
-            return [replace(choice, standardize=not choice.standardize)]
+    def _priors(self) -> list[Candidate]:
+        """Return the Gaussian priors besides plain ridge, if their decompositions are affordable."""
+        dataset, best = self.folds.dataset, _best(self.ridges.values()).score
+        if not costs.has_eigenbases(dataset.problem(Choice(None))[0], PRIOR_BUDGET):
+            return []
+        priors: list[Candidate] = [HalfStandardized()] if len(self.ridges) > 1 else []
+        # The evidence for a prior is read from real samples.
+        if dataset.source is None and not dataset.design.is_stored:
+            priors += [
+                LearnedPrior(s) for s, own in self.ridges.items() if not best.beats(own.score, 3)
+            ]
+        return priors
+
+    def _race_structures(self, scalings: list[bool]) -> None:
+        """Fit the penalties that screening favours, and the costly ones if low ranks pay."""
+        space, ridge = self.space, _best(self.ridges.values()).score
+        penalties = self._screened(self.ridges[scalings[0]])
+        if not self._is_cheap:
+            self._rough(space.choices(penalties[:1], scalings), "Structures")
+            is_settled = any(own.best.setting.fraction == 1 for own in self._far_ahead_of(ridge))
+            penalties = [] if is_settled else penalties[1:3]
+        self._rough(space.choices(penalties, scalings), "Structures")
+        # A tensor of low Tucker or CP rank has low ranks in every other sense too.
+        for penalty in filter(_is_costly, space.penalties()):
+            if penalty in [own.candidate.choice.penalty for own in self._norms()]:
+                continue
+            leader = _best(self.curves).score if self.curves else ridge
+            near = (own for own in self._far_ahead_of(ridge) if not leader.beats(own.score, 3))
+            is_promising = any(own.candidate.is_low_rank for own in near) or space.rank is not None
+            if is_promising and (self._is_cheap or penalty.certified):
+                self._rough(space.choices([penalty], scalings), repr(penalty))
+
+    @property
+    def _is_cheap(self) -> bool:
+        return self.space.product <= CHEAP_PRODUCT
+
+    def _far_ahead_of(self, rival: Score) -> list[Curve[Penalized]]:
+        return [curve for curve in self._norms() if _is_far_ahead(curve.score, rival)]
+
+    def _norms(self) -> list[Curve[Penalized]]:
+        return [curve for curve in self.curves if isinstance(curve.candidate, Penalized)]
+
+    def _screened(self, ridge: Curve[Ridge]) -> list[Penalty]:
+        """Return the penalties that promise to beat what has been tried, the most promising first."""
+        families = [own for own in self.space.families() if own[0].certified]
+        self.progress.stage("Screening", sum(map(len, families)))
+        choice = ridge.candidate.at(ridge.best.setting)
+        floor = 1e-3 * self.folds.dataset.typical_curvature(choice.standardize)
+        scaled = self.space.choices([L1()], [False])[0].scale_responses
+        choice = replace(choice, ridge=max(choice.ridge, floor), scale_responses=scaled)
+        screen, ranked = Screen(self.folds, choice, ridge.candidate.settings), []
+        for family in families:
+            # A large family keeps its runner-up too.
+            scored = [(screen(penalty), penalty) for penalty in family]
+            ranked += sorted(scored, key=lambda pair: pair[0].mean)[: 1 + (len(family) > 3)]
+            self.progress.advance()
+        ranked.sort(key=lambda pair: pair[0].mean)
+        if self.space.rank is not None:
+            return [penalty for _, penalty in ranked[:2]]
+        # Screening shows a third or so of what a fit will gain.
+        lead = 1 - _best([ridge, *self.curves]).score.mean / (ridge.score.mean or 1.0)
+        needed, kept = screen.score.mean * (1 - max(lead / 3, 0.005)), []
+        for score, penalty in ranked:
+            doubt = (1.5 if kept else 0) if self._is_cheap else 2
+            is_wanted = score.mean < needed and score.beats(screen.score, doubt)
+            is_worth = not _is_costly(penalty) or _is_far_ahead(score, screen.score)
+            kept += [penalty] * (is_wanted and is_worth and not ranked[0][0].beats(score, 3))
+        return kept
+
+    def _vary(self) -> None:
+        """Try the other scalings, added ridges and smoothing on the best penalty."""
+        space = self.space
 
         def with_ridge(choice: Choice) -> list[Choice]:
-            alike = [r for r in ridges if r.choice.standardize == choice.standardize]
-            best = min(alike, key=_fair_error).ridge
-            return [replace(choice, ridge=share * best) for share in RIDGE_SHARES]
+            ridge = self.ridges.get(choice.standardize)
+            return space.with_ridge(choice, ridge.best.setting.strength) if ridge else []
 
-        def smoothed(choice: Choice) -> list[Choice]:
-            unit = self.validation.study.typical_curvature(choice.standardize)
-            return [
-                replace(
-                    choice,
-                    smooth={
-                        axis: unit * level if is_auto(value) else value
-                        for axis, value in self.smooth.items()
-                    },
-                )
-                for level in SMOOTH_STRENGTHS[all(map(is_auto, self.smooth.values())) :]
-            ]
+        for title, variants in ("Rescaling", space.rescaled), ("Adding ridge", with_ridge):
+            if norms := self._norms():
+                leader, others = _best(norms), [own for own in self.curves if own not in norms]
+                is_ahead = all(_is_far_ahead(leader.score, own.score) for own in others)
+                # A full refit on much data has no use for either.
+                is_open = self._is_cheap or leader.best.setting.fraction < 1
+                if not is_auto(space.penalty) or (is_ahead and is_open):
+                    self._rough(variants(leader.candidate.choice), title)
+        self._rough(space.smoothed(_best(self.convex_curves()).candidate.choice), "Smoothing")
 
-        for title, wanted, variants in (
-            ("Rescaling", len(first) < len(scalings), rescaled),
-            ("Adding ridge", is_auto(self.ridge), with_ridge),
-            ("Smoothing", has_auto_strength(self.smooth), smoothed),
-        ):
-            # Plain ridge has been tried with every scaling and ridge already.
-            rivals = (
-                [r for r in scans if r.choice.penalty or variants is smoothed] if wanted else []
-            )
-            choices = [
-                choice for result in _contenders(rivals) for choice in variants(result.choice)
-            ]
-            scans += self.scanner.scan_all(choices, title)
-        return scans
+    def _weighed(self) -> list[Member]:
+        """Weigh the best curve of each name, so that variants of one penalty count once."""
+        if not self.folds.whole.response_spreads.any():
+            return [Member(self._empty, 1.0)]
+        named: dict[str, Curve[Any]] = {}
+        for curve in sorted([self._empty, *self.curves], key=lambda own: own.score.mean):
+            named.setdefault(curve.candidate.name, curve)
+        return weigh(list(named.values()))
 
-    def _race_structures(self, scalings: list[bool], ridges: list[Scan]) -> list[Scan]:
-        """Race the penalties that suit the coefficients' shape."""
-        whole = self.validation.whole
-        families = candidate_families(whole.covariates, whole.responses, whole.names)
-        plain = min((r for r in ridges if r.choice.standardize == scalings[0]), key=_fair_error)
-        unit = self.validation.study.typical_curvature(scalings[0])
-        guide = replace(plain.choice, ridge=max(plain.ridge, 1e-3 * unit))
-        penalties = survivors(
-            self.validation,
-            families,
-            guide,
-            self.scanner.empty,
-            self.scanner.settings_for(None, racing=True),
+    def _tuned(self, rough: Curve[Convex]) -> Curve[Convex]:
+        """Give a curve the full grid and tolerance."""
+        if rough in self.ridges.values():
+            return rough
+        (curve,) = self._validate(
+            [self._candidate(rough.candidate.choice, False)], "Tuning the best"
         )
-        costly = [penalty for penalty in penalties if penalty.atomic]
-        cheap = [penalty for penalty in penalties if penalty not in costly]
-        scans = self.scanner.scan_all(self._choices(cheap, scalings), "Racing structures")
-        # A tensor of low CP rank has low ranks in every other sense, and those are cheaper to see.
-        leader = min([plain, *scans], key=_fair_error)
-        low_rank = [r for r in scans if r.choice.penalty and r.choice.penalty.low_rank()]
-        if any(_beats(r, plain) and not _beats(leader, r, 3) for r in low_rank):
-            scans += self.scanner.scan_all(self._choices(costly, scalings), "Rank-one terms")
-        return scans
+        self.curves[self.curves.index(rough)] = curve
+        return curve
 
-    def _simplest_of_the_best(self, scans: list[Scan]) -> Scan:
-        """Among near ties take the simplest, since the very best is partly luck.
-
-        At equal held-out error, the model that fits its training rows least closely has the
-        fewest effective parameters, whatever its kind.
-        """
-        best = min(scans, key=_fair_error)
-        near = [result for result in scans if not _beats(best, result, NEAR_TIE)]
-        return max(near, key=lambda result: result.winner.training)
-
-    def _has_signal(self, winner: Scan, tried: int) -> bool:
-        """Say whether the winner's lead over the empty model is more than the luck of searching."""
-        score = winner.winner.score
-        lead = self.scanner.empty.mean - score.mean
-        if not is_count(self.alphas) or (
-            winner.choice.penalty is None and not is_auto(self.penalty)
-        ):
+    def _has_signal(self, best: Curve[Convex]) -> bool:
+        """Say whether a single fit's lead over the empty model is more than the luck of searching."""
+        space, choice = self.space, best.candidate.choice
+        if not is_count(space.alphas) or not (choice.penalty or is_auto(space.penalty)):
             return True
-        if lead > 3 * score.standard_error(self.scanner.empty):
+        if best.score.mean >= self.empty.mean:
+            return False
+        # The roots of the errors have lighter tails, so they show a large lead in few samples.
+        roots = [
+            Score(np.sqrt(s.by_unit).sum(keepdims=True), np.sqrt(s.by_unit))
+            for s in (best.score, self.empty)
+        ]
+        if best.score.beats(self.empty, 3) or roots[0].beats(roots[1], 3):
             return True
-        test = NullTest(*self.validation.original.pose(winner.choice), self.settings.seed)
-        # Signal without the penalty's structure does not vouch for this fit, so a near tie with
-        # the empty model goes to that.
-        fair, empty = winner.fair, self.scanner.empty
-        is_ahead = fair.mean + NEAR_TIE * fair.standard_error(empty) < empty.mean
-        return lead > 0 and test.finds_signal(0.03 / tried, 0.03 if is_ahead else None)
+        samples = self.folds.whole.source or self.folds.whole
+        test = NullTest(*samples.problem(choice), space.settings.seed)
+        # Signal without the penalty's structure does not vouch for a near tie.
+        diffuse = 0.03 if best.score.beats(self.empty, 1) else None
+        return test.finds_signal(0.03 / len(self.curves), diffuse)
 
+    def _lasso(self) -> Curve[Convex]:
+        """Return a curve that begins with the empty model."""
+        lassos = [own for own in self.convex_curves() if own.candidate.choice.penalty == L1()]
+        if not lassos:
+            choice = self.space.choices([L1()], self.space.scalings()[:1])[0]
+            lassos = [Curve.of(self.folds, replace(self.space, alphas=1).candidate(choice, False))]
+            self.curves += lassos
+        return lassos[0]
 
-def _fair_error(result: Scan) -> float:
-    return result.fair.mean
-
-
-def _beats(one: Scan, other: Scan, by: float = 1.0) -> bool:
-    """Say whether `one` is ahead by more than so many paired standard errors."""
-    return one.fair.mean + by * one.fair.standard_error(other.fair) < other.fair.mean
-
-
-def _contenders(scans: list[Scan]) -> list[Scan]:
-    """Return the best scan of each of the leading penalties."""
-    ranked, best = sorted(scans, key=_fair_error), {}  # type: ignore[var-annotated]
-    for result in ranked:
-        if not _beats(ranked[0], result, 3):
-            best.setdefault(result.choice.penalty, result)
-    return list(best.values())[:CONTENDERS]
+    def _emptied(
+        self, curve: Curve[Convex], members: list[Member] | None
+    ) -> tuple[Curve[Convex], list[Member]]:
+        """Move a curve to its first alpha, at which the fit is empty."""
+        empty = replace(curve, best=curve.trials[0])
+        self.curves[self.curves.index(curve)] = empty
+        return empty, members or [Member(empty, 1.0)]

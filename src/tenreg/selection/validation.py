@@ -1,25 +1,35 @@
 """Folds, and scoring predictions on the rows that they hold out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from tenreg.selection.condensing import condensed_folds, is_worth_condensing
-from tenreg.selection.study import Choice, Study
+from tenreg.designs.build import make_design
+from tenreg.designs.folds import Folds
+from tenreg.numerics.arrays import divide
+from tenreg.problem.condensing import condensed_folds, is_worth_condensing
+from tenreg.problem.dataset import Dataset
+from tenreg.selection.dependence import Dependence
+from tenreg.selection.folds import Split
 
-# With more rows than this, picking the best of a few hundred settings gains little by luck, so
-# scores need not hold each row's error.
-LUCKY_ROWS = 5000
+# With more held-out rows than this, a sample of them gives the standard errors.
+MANY_ROWS = 5000
+# More units than this are pooled, which changes neither errors nor their variance.
+MOST_UNITS = 2048
 USUAL_ALPHAS = 50
+# Repeated samples are merged in a copy of X of at most so many entries.
+MERGED_ENTRIES = 10_000_000
 
 
 @dataclass(frozen=True)
 class Score:
-    """A held-out error, by fold and as each row's contribution to the mean over folds."""
+    """A held-out error, by fold and as each independent unit's share of the mean over folds."""
 
     by_fold: np.ndarray
-    by_row: np.ndarray
+    by_unit: np.ndarray
 
     @property
     def mean(self) -> float:
@@ -28,73 +38,143 @@ class Score:
 
     def standard_error(self, other: Score) -> float:
         """Return the paired standard error of the difference from `other`."""
-        return float(np.std(self.by_row - other.by_row) * np.sqrt(len(self.by_row)))
+        return float(np.std(self.by_unit - other.by_unit) * np.sqrt(len(self.by_unit)))
+
+    def beats(self, other: Score, by: float = 1.0) -> bool:
+        """Say whether this is ahead by more than so many paired standard errors."""
+        return self.mean + by * self.standard_error(other) < other.mean
 
 
-class Validation:
-    """A study with folds, and the rows that each fold holds out.
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A candidate at one point of its grid.
 
     Attributes
     ----------
-    original : Study
-        The study of all samples, as given.
-    whole, study : Study
-        To fit all samples, and each fold's. Their rows are stand-ins if the samples were condensed.
+    setting
+        What the candidate's `fit` needs to repeat it.
+    score : Score
+        Of its out-of-fold predictions.
+    training : float
+        The loss on the training rows, as a share of the empty model's.
+    gap : float
+        The largest gap that missed its tolerance, or zero.
+    """
+
+    setting: Any
+    score: Score
+    training: float = 0.0
+    gap: float = 0.0
+
+
+class Validation:
+    """A dataset with folds, and the rows that each fold holds out.
+
+    Attributes
+    ----------
+    whole, dataset : Dataset
+        To fit all samples, and each fold's. Their rows may be merged or condensed samples.
+    folds, rows : arrays
+        The held-out rows, fold after fold. Out-of-fold predictions come in this order.
+    balance : (responses,) array or None
+        The weight of each response's error, if their units differ.
     """
 
     def __init__(
-        self, whole: Study, splits: Sequence[tuple[np.ndarray, np.ndarray]], tol: float = 0.0
+        self,
+        whole: Dataset,
+        splits: Sequence[Split],
+        tol: float = 0.0,
+        dependence: Dependence | None = None,
+        balanced: bool = False,
     ) -> None:
-        rows, weights = whole.design.shape[0], whole.loss.folds.weights
-        train, test = (
-            np.array(
-                [np.bincount(np.arange(rows)[split[side]], minlength=rows) for split in splits],
-                float,
-            )
-            for side in (0, 1)
+        count = whole.design.shape[0]
+        uses = np.array(
+            [[np.bincount(s[side], minlength=count) for s in splits] for side in (0, 1)], float
         )
-        useful = (train @ weights > 0) & (test @ weights > 0)
-        if not useful.any():
-            raise ValueError(
-                "No fold has samples of positive weight for both training and testing."
-            )
-        train, test, loss = train[useful], test[useful], whole.loss
-        per_row = loss.targets.shape[1] if loss.is_quadratic else 1
-        entries = np.full(rows, per_row) if loss.observed is None else loss.observed.sum(axis=1)
-        self._held_out = (test @ (weights * entries))[:, None]
-        self.original = self.whole = whole
-        self.shares = test * weights / self._held_out
-        self.tested = np.flatnonzero(self.shares.any(axis=0))
-        self._tested_shares = self.shares[:, self.tested]
-        may_sample = whole.design.is_stored or len(self.tested) > LUCKY_ROWS
-        if may_sample and is_worth_condensing(whole, USUAL_ALPHAS * len(train), tol):
-            train = self._condense(train, test)
-        self.study = self.whole.with_folds(train)
+        units = np.arange(count) if dependence is None else dependence.units(count)
+        self.whole, self.balance = whole, None
+        if dependence is not None and (kept := self._merge(dependence.copies, uses)) is not None:
+            # Each unit takes the number of its first row, which no longer depends on the input's.
+            _, first, label = np.unique(units[kept], return_index=True, return_inverse=True)
+            uses, units = uses[..., kept], first[label]
+        loss = self.whole.loss
+        if balanced and self.whole.response_scales_differ():
+            spreads = self.whole.response_spreads
+            self.balance = divide(spreads[spreads > 0].mean(), spreads)
+        per_row = 1 if loss.couples_responses else loss.targets.shape[1]
+        entries = per_row if loss.observed is None else loss.observed.sum(axis=1)
+        train, test = uses[0], uses[1] / (uses[1] @ (loss.folds.weights * entries))[:, None]
+        shares = sampled = test * loss.folds.weights
+        tested = np.flatnonzero(shares.any(axis=0))
+        may_sample = whole.design.is_stored or len(tested) > MANY_ROWS
+        is_worth = may_sample and is_worth_condensing(self.whole, USUAL_ALPHAS * len(train), tol)
+        if is_worth and (found := condensed_folds(self.whole, np.vstack(uses), tested)):
+            origins, self.whole = found.origins, found.dataset
+            # With this factor, a sample of the rows gives the standard error of the sum over all.
+            sampled = shares[:, origins] * np.sqrt(len(tested) / found.n_probes)
+            sampled[:, : -found.n_probes] = 0
+            shares = test[:, origins] * self.whole.loss.folds.weights
+            train, units = train[:, origins], units[origins]
+        self.dataset = self.whole.with_folds(train)
+        self.folds, self.rows = np.nonzero(shares + sampled)
+        self._shares, self._sampled = (table[self.folds, self.rows] for table in (shares, sampled))
+        units = np.where(self._sampled > 0, units[self.rows], units[self.rows[-1]])
+        self._units = np.unique(units, return_inverse=True)[1] % MOST_UNITS
 
-    def _condense(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """Move to stand-in rows if that pays, and return how often each fold trains on each row."""
-        found = condensed_folds(self.whole, np.vstack([train, test]), self.tested)
-        if found is None:
-            return train
-        rows, probes = len(found.origins), found.n_probes
-        # With this factor, a sample of the rows gives the standard error of the sum over all.
-        factor = np.sqrt(len(self.tested) / probes)
-        self._tested_shares = factor * self.shares[:, found.origins[-probes:]]
-        self.whole, self.tested = found.study, np.arange(rows - probes, rows)
-        self.shares = test[:, found.origins] * found.study.loss.folds.weights / self._held_out
-        return train[:, found.origins]
+    def _merge(self, copies: np.ndarray | None, uses: np.ndarray) -> np.ndarray | None:
+        """Count a repeated sample once, with its total weight; return the rows that remain.
+
+        They are put in an order that depends on what they hold, so weights equal repeats.
+        """
+        whole, loss = self.whole, self.whole.loss
+        design, weights = whole.design, loss.folds.weights
+        if copies is None or not design.offers_blocks or design.product_cost() > MERGED_ENTRIES:
+            return None
+        if np.ptp(weights) == 0 and copies.max() + 1 == len(copies):
+            return None
+        used = np.flatnonzero(weights)
+        keys = np.column_stack([copies, loss.targets, loss.free[0], np.vstack(uses).T])
+        keys = keys if loss.observed is None else np.hstack([keys, loss.observed])
+        _, first, label = np.unique(keys[used], axis=0, return_index=True, return_inverse=True)
+        kept, totals = used[first], np.bincount(label, weights[used])
+        loss = replace(
+            loss,
+            targets=loss.targets[kept],
+            folds=Folds.whole(totals / totals.max()),
+            free=loss.free[:, kept],
+            observed=None if loss.observed is None else loss.observed[kept],
+        )
+        merged = make_design(design.rows(kept), memory=whole.memory)
+        merged.offset, merged.center = design.offset, design.center
+        self.whole = replace(whole, design=merged, loss=loss, cache={})
+        return kept
+
+    def first(self, count: int) -> Self:
+        """Return the validation on the first few folds alone."""
+        membership, kept = self.dataset.loss.folds.membership, self.folds < count
+        if count >= len(membership):
+            return self
+        part = copy(self)
+        part.dataset = self.whole.with_folds(membership[:count])
+        for name in ("folds", "rows", "_shares", "_sampled"):
+            setattr(part, name, getattr(self, name)[kept])
+        part._units = np.unique(self._units[kept], return_inverse=True)[1]
+        return part
+
+    def out_of_fold(self, predictions: np.ndarray) -> np.ndarray:
+        """Pick the held-out rows from each fold's predictions of all rows."""
+        return predictions[self.folds, self.rows]
 
     def score(self, predictions: np.ndarray) -> Score:
-        """Score each fold's predictions on the rows that it holds out."""
-        return self.score_errors(self.whole.loss.errors(predictions))
+        """Score out-of-fold predictions."""
+        loss = self.whole.loss
+        errors = loss.score(predictions, loss.targets[self.rows])
+        errors = errors if loss.observed is None else errors * loss.observed[self.rows]
+        errors = errors @ (np.ones(errors.shape[1]) if self.balance is None else self.balance)
+        by_fold = np.bincount(self.folds, self._shares * errors)
+        return Score(by_fold, np.bincount(self._units, self._sampled * errors) / len(by_fold))
 
-    def score_errors(self, errors: np.ndarray) -> Score:
-        """`score`, given each row's error in each fold."""
-        by_row = self._tested_shares * errors.take(self.tested, axis=1)
-        return Score(np.vecdot(self.shares, errors), by_row.mean(axis=0))
-
-    def empty_score(self) -> Score:
-        """Score the model with no coefficients."""
-        problem = self.study.pose(Choice(None))[0]
-        zeros = np.zeros((problem.n_folds, *problem.loss.targets.shape))
-        return self.score(problem.complete(zeros, np.arange(problem.n_folds), zeros)[1])
+    def trial(self, setting: Any, predictions: np.ndarray, **facts: float) -> Trial:
+        """Score the out-of-fold predictions at one setting."""
+        return Trial(setting, self.score(predictions), **facts)

@@ -11,15 +11,13 @@ import numpy as np
 
 from tenreg.numerics.arrays import Array, like, to_numpy
 from tenreg.penalties.base import Penalty
-from tenreg.solvers.factored import grow_atoms
-from tenreg.solvers.iterate import Iterates
-from tenreg.solvers.problem import Problem, Settings
-from tenreg.solvers.regularizer import NormTerm
-from tenreg.solvers.subsets import SMALL_DESIGN, working_set
-from tenreg.solvers.turns import Turns
-from tenreg.solvers.working_set import WorkingSet
-
-STEPS_PER_BATCH = 15
+from tenreg.problem.problem import Problem, Settings
+from tenreg.solvers import costs
+from tenreg.solvers.dispatch import Dispatcher
+from tenreg.solvers.methods.iterate import Iterates
+from tenreg.solvers.working.regularizer import NormTerm
+from tenreg.solvers.working.subsets import SMALL_DESIGN, working_set
+from tenreg.solvers.working.working_set import WorkingSet
 
 
 @dataclass
@@ -52,15 +50,13 @@ class BatchSolver:
 
     def __init__(self, problem: Problem, penalty: Penalty | None, settings: Settings) -> None:
         self.problem, self.penalty, self.settings = problem, penalty, settings
-        single = suits_float32(problem, settings.tol)
-        if penalty is not None and penalty.atomic:
-            # Its line search needs the digits of float64, except for the rough fits of folds.
-            single = single and settings.tol >= 1e-2 and problem.n_folds > 1
-        self.working = working_set(problem, penalty, single)
         self.whole = WorkingSet(problem, penalty, single=False)
         self.free = None if penalty is None else penalty.unpenalized(problem.shape)
         self.needs_ridge = self.free is not None and problem.quadratic.floor > 0
-        self.turns = Turns(self.working, self.needs_ridge, settings.max_iter)
+        self.dispatcher = Dispatcher(settings, self.needs_ridge)
+        single = suits_float32(problem, settings.tol)
+        single = single and self.dispatcher.first(self.whole).allows_float32(problem, settings.tol)
+        self.working = working_set(problem, penalty, single)
 
     def block_duals(self, correlation: Array) -> np.ndarray:
         """Return ``(problems, blocks)`` dual norms, of the blocks that may join the working set."""
@@ -88,15 +84,18 @@ class BatchSolver:
     ) -> Checked:
         """Solve problems given by their alpha and fold, in place. `folds` is sorted."""
         slow = self.penalty is None or self.penalty.low_rank() is not None
-        self.turns.steps_left = float(STEPS_PER_BATCH * (1 + slow) * batches_left)
-        if self.penalty is not None and self.penalty.atomic:
-            return self._solve_atoms(alphas, folds, iterates, tol)
+        steps_left = costs.STEPS_PER_BATCH * (1 + slow) * batches_left
         todo, goal, result = np.arange(len(alphas)), np.full(len(alphas), 0.95 * tol), None
         while True:
             batch = iterates if result is None else iterates.take(todo)
             rough = self.working.is_short
             target = np.maximum(goal[todo], 1e-2 if rough else 0)
-            reached = self.turns.run(self.working, alphas[todo], folds[todo], batch, target)
+            reached, gaps = self.dispatcher.run(
+                self.working, alphas[todo], folds[todo], batch, target, steps_left
+            )
+            if gaps is not None:
+                partial = self.working.predictions(batch.coef, folds)
+                return Checked(gaps, np.zeros((len(gaps), 0)), partial)
             checked = self._check(alphas[todo], folds[todo], batch)
             if result is None:
                 result = checked
@@ -110,7 +109,7 @@ class BatchSolver:
             self.admit(checked.duals[failed] / alphas[todo, None], batch.coef[failed])
             if self.working.width == width and not rough:
                 goal[todo] *= 0.3
-                self.turns.mistrust()
+                self.dispatcher.refute()
                 if self.working.single and (not reached[failed].all() or goal.min() < 0.05 * tol):
                     self.working.use_float64()
 
@@ -130,14 +129,3 @@ class BatchSolver:
         else:
             gap = regularizer.gaps(smooth, coef, image, correlation)
         return Checked(gap, duals, to_numpy(partial))
-
-    def _solve_atoms(
-        self, alphas: np.ndarray, folds: np.ndarray, batch: Iterates, tol: float
-    ) -> Checked:
-        working, settings = self.working, self.settings
-        norm = NormTerm(working.penalty, working.layout, alphas, self.problem.empty[0][folds])
-        smooth = working.smooth(folds, 5 * self.turns.steps_left)
-        curvature = working.curvatures().mean()
-        gap = grow_atoms(smooth, norm, batch, tol, settings.max_iter, curvature, settings.seed)
-        partial = working.predictions(batch.coef, folds)
-        return Checked(gap, np.zeros((len(gap), 0)), partial)

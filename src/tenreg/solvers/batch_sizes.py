@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
+from tenreg.problem.problem import ARRAYS_PER_PROBLEM
 from tenreg.solvers.batch import BatchSolver
-from tenreg.solvers.problem import ARRAYS_PER_PROBLEM
-from tenreg.solvers.subsets import SPARE
+from tenreg.solvers.working.subsets import SPARE
 
 # Right-hand sides in a batch, by how many steps cost as much as a check. Kernels take five at once.
 SIDES, STEPS_PER_CHECK = (5, 10, 25), (15, 60, 200)
@@ -27,27 +27,27 @@ def batch_size(solver: BatchSolver, shares: np.ndarray, newcomers: Callable[[int
 
     `newcomers` guesses how many columns will join the working set for a batch of a given size.
     """
-    problem, turns = solver.problem, solver.turns
+    problem, working, dispatcher = solver.problem, solver.working, solver.dispatcher
     room = max(int(problem.memory / 2 / problem.bytes_per_alpha), 1)
     most = min(room, int(np.sum(shares >= REACH)) or 1)
-    most = min(most, 2) if solver.penalty and solver.penalty.atomic else most
+    most = int(min(most, dispatcher.first(working).most_alphas))
     sides, size = problem.n_folds * prod(problem.responses), most
     unit = max(SIDES[0] // sides, 1)
     # On a device, a batch is as long as memory allows.
     if isinstance(problem.design.reference, np.ndarray):
         wanted = SIDES[0] * round(
-            np.interp(turns.steps_per_check, STEPS_PER_CHECK, SIDES) / SIDES[0]
+            np.interp(dispatcher.steps_per_check, STEPS_PER_CHECK, SIDES) / SIDES[0]
         )
         wanted = SIDES[1] if prod(problem.design.shape) < CACHED_DESIGN else wanted
         size = min(max(wanted // sides, 1), most)
-    if turns.may_sweep and problem.loss.is_plain:
+    if dispatcher.may_chain(working):
         # Sweeps start each alpha from the one before, however long the batch is.
         if solver.working.is_complete and problem.n_folds == 1:
             most = min(room, int(np.sum(shares >= FAR_REACH)))
         cached = SWEPT_ENTRIES * 8 * ARRAYS_PER_PROBLEM // problem.bytes_per_alpha
         swept = min(most, cached - cached % unit)
         while swept > size:
-            if turns.sweeps(swept, int(SPARE * newcomers(swept))):
+            if dispatcher.first(working, swept, int(SPARE * newcomers(swept))).chains_alphas:
                 return swept
             swept = int(0.6 * swept)
     # Where many blocks are about to enter, a long batch would gather more than it needs.

@@ -8,30 +8,34 @@ import numpy as np
 
 from tenreg.numerics.arrays import largest
 from tenreg.penalties.base import Penalty
-from tenreg.solvers import direct
+from tenreg.problem.problem import Problem, Settings, Solution
+from tenreg.problem.unpenalized import Unpenalized, empty_duals
 from tenreg.solvers.batch import BatchSolver, Checked
 from tenreg.solvers.batch_sizes import batch_size
-from tenreg.solvers.iterate import Iterates
-from tenreg.solvers.problem import Problem, Settings, Solution
-from tenreg.solvers.unpenalized import Unpenalized
+from tenreg.solvers.methods import ridge
+from tenreg.solvers.methods.iterate import Iterates
 
 # A jump further down than this goes by way of roughly solved alphas.
 LONGEST_JUMP = 0.02
 ROUGH_TOL = 1e-2
 
 
-def alpha_tops(problem: Problem, penalty: Penalty, *, exact: bool = True) -> np.ndarray:
-    """Return, per fold, the smallest alpha whose solution is zero; roughly unless `exact`."""
-    problem = Unpenalized(problem, penalty).problem
-    correlation = problem.empty[1].reshape(-1, *problem.shape)
-    return largest(penalty.duals(correlation) if exact else penalty.quick_duals(correlation))
+def fold_alpha_max(problem: Problem, penalty: Penalty, *, exact: bool = True) -> np.ndarray:
+    """Return each fold's least alpha that leaves every penalized entry zero; roughly unless `exact`."""
+    duals = empty_duals(problem, penalty, exact=exact)
+    if not problem.quadratic.floor or penalty.unpenalized(problem.shape) is None:
+        return duals
+    # The ridge holds the other entries, and the gradient must be taken at their fit.
+    held = solve(problem, penalty, 1e6 * (duals.max() or 1.0), Settings(tol=1e-13)).coef
+    correlation = problem.smooth(np.arange(problem.n_folds)).evaluate(held)[1]
+    return (1 + 1e-5) * largest(penalty.duals(correlation.reshape(-1, *problem.shape)))
 
 
 def is_certified(problem: Problem, penalty: Penalty | None, alpha: float) -> bool:
-    """Say whether the gap that `follow_path` reports is a proof, not an estimate."""
+    """Say whether the gap that `solve` reports is a proof, not an estimate."""
     if penalty is not None and alpha > 0:
         return penalty.certified
-    return alpha + problem.quadratic.floor > 0 or direct.suits(
+    return problem.quadratic.floor > 0 or ridge.applies(
         _without_norm(problem, penalty), np.zeros(1)
     )
 
@@ -45,24 +49,27 @@ def follow_path(
 ) -> Iterator[Solution]:
     """Yield the solution of every fold at each of the descending `alphas`.
 
-    `penalty` is resolved. If it is None, the alphas are ridge strengths instead. Work is done as
-    solutions are asked for, so a caller may stop early.
+    `penalty` is resolved, and may be None only if they are zero. Work is done as solutions are
+    asked for, so a caller may stop early.
     """
     alphas = np.asarray(alphas, dtype=float)
-    if penalty is None:
-        if direct.suits(problem, alphas):
-            yield from direct.ridge_path(problem, alphas)
-        else:
-            yield from _Path(problem, None, settings, start).follow(alphas)
-        return
     if alphas.any():
+        assert penalty is not None
         free = Unpenalized(problem, penalty)
         path = _Path(free.problem, penalty, settings, start)
         yield from map(free.restore, path.follow(alphas[alphas > 0]))
     if not alphas.all():
-        yield from follow_path(
-            _without_norm(problem, penalty), None, alphas[alphas == 0], settings.without_norm()
-        )
+        plain, start = _without_norm(problem, penalty), None if penalty else start
+        yield from follow_ridges(plain, alphas[alphas == 0], settings.without_norm(), start)
+
+
+def follow_ridges(
+    problem: Problem, ridges: np.ndarray, settings: Settings, start: Solution | None = None
+) -> Iterator[Solution]:
+    """`follow_path` without a norm, adding each of the `ridges` to the problem's own."""
+    if ridge.applies(problem, ridges):
+        return ridge.ridge_path(problem, ridges, settings)
+    return _Path(problem, None, settings, start).follow(ridges)
 
 
 def _without_norm(problem: Problem, penalty: Penalty | None) -> Problem:
@@ -114,15 +121,15 @@ class _Path:
 
     def _begin(self, alphas: np.ndarray) -> None:
         problem, penalty, start = self.problem, self.penalty, self.start
-        self.tops = np.full(problem.n_folds, np.inf)
+        self.alpha_max = np.full(problem.n_folds, np.inf)
         if penalty is not None and not self.solver.needs_ridge:
-            self.tops = alpha_tops(problem, penalty, exact=False)
+            self.alpha_max = fold_alpha_max(problem, penalty, exact=False)
             inexact = type(penalty).quick_duals is not Penalty.quick_duals
-            if inexact and problem.n_folds == 1 and alphas[0] > 0.7 * self.tops[0]:
-                self.tops = alpha_tops(problem, penalty)
+            if inexact and problem.n_folds == 1 and alphas[0] > 0.7 * self.alpha_max[0]:
+                self.alpha_max = fold_alpha_max(problem, penalty)
             elif not penalty.certified:
-                self.tops *= 1.5
-        top = self.tops.max() if np.isfinite(self.tops.max()) else alphas[0]
+                self.alpha_max *= 1.5
+        top = self.alpha_max.max() if np.isfinite(self.alpha_max.max()) else alphas[0]
         self.anchors = [_Anchor(top, problem.zeros(), self.empty_duals, [None] * problem.n_folds)]
         if start is not None and start.coef.any():
             self.anchors = [_Anchor(max(start.alpha, alphas[0]), start.coef, None, start.state)]
@@ -180,7 +187,7 @@ class _Path:
         batch = Iterates(
             coef.reshape(-1, *coef.shape[2:]), self.curvature[folds], np.zeros_like(folds), states
         )
-        empty = each_alpha >= self.tops[folds]
+        empty = each_alpha >= self.alpha_max[folds]
         batch.coef[empty] = 0
         if not empty.all():
             self.solver.admit(self._predict_ratios(alphas[-1]), batch.coef)
@@ -212,6 +219,6 @@ class _Path:
         self.anchors = self.anchors[-max(3 - count, 1) :] + [
             _Anchor(solution.alpha, solution.coef, checked.duals[at::count], solution.state)
             for at, solution in enumerate(solutions)
-            if solution.alpha < self.tops.max()
+            if solution.alpha < self.alpha_max.max()
         ]
         return solutions

@@ -9,8 +9,8 @@ from tenreg.models.var.dynamics import Process, lagged
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.panel import Panel
 from tenreg.models.var.regression import bridged, moments
+from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
-from tenreg.solvers.problem import Settings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +95,7 @@ def roll(
         past, here = values[:origin], np.array([origin])
         fit = Fit(past, exog[:origin], plan, settings, fit)
         gap = max(gap, fit.gap)
-        separate, nothing = _autoregressions(past, plan.layout.lags), exog[:, :0]
+        separate, nothing = _autoregressions(past, plan.lagging.lags), exog[:, :0]
         own_history = separate.completed(past, nothing, fit.regression.filled)
         made.append(
             {

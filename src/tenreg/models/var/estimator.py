@@ -9,17 +9,22 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from tenreg.models.base import checked_alpha, checked_count, checked_settings, warn_if_unconverged
+from tenreg.models.inputs.settings import (
+    checked_alpha,
+    checked_count,
+    checked_settings,
+    warn_if_unconverged,
+)
 from tenreg.models.var.backtest import Backtest, roll
 from tenreg.models.var.fitted import FittedVAR
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.panel import Panel, read_exog, read_series
 from tenreg.models.var.recipes import Recipe, candidates
-from tenreg.models.var.regression import Layout
+from tenreg.models.var.regression import LagSettings
 from tenreg.models.var.tuning import Member, Tuner, effort
+from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
 from tenreg.selection.options import is_auto, listed
-from tenreg.solvers.problem import Settings
 
 AUTO_LAGS = (1, 2, 3, 4, 6, 8, 12)
 # Automatic lags need so many rows for each lag, and make no more than so many regressors.
@@ -158,7 +163,9 @@ class SparseVAR(FittedVAR):
         if self.standardize not in (True, False):
             raise ValueError(f"standardize must be True or False; got {self.standardize!r}.")
         exog_lags = checked_count("exog_lags", self.exog_lags, 0) if exog.shape[1] else 0
-        longest = Layout(orders[-1], exog_lags, bool(self.standardize), self._walks(series.names))
+        longest = LagSettings(
+            orders[-1], exog_lags, bool(self.standardize), self._walks(series.names)
+        )
         windows = effort(longest.lags, len(series.names))[0]
         windows = windows if is_auto(self.cv) else checked_count("cv", self.cv)
         recipes = self._recipes(series, longest.lags, alpha)
@@ -178,11 +185,14 @@ class SparseVAR(FittedVAR):
             for lags in orders
         ]
         lead = tuner.near_best(leads)[0]
-        layout, rest = replace(longest, lags=lead.lags), self._recipes(series, lead.lags, alpha)[1:]
-        chosen = tuner.near_best([lead, *tuner.best_of_each(layout, rest, alpha)])
+        lagging, rest = (
+            replace(longest, lags=lead.lags),
+            self._recipes(series, lead.lags, alpha)[1:],
+        )
+        chosen = tuner.near_best([lead, *tuner.best_of_each(lagging, rest, alpha)])
         chosen.sort(key=lambda trial: trial.score)
         missed = [trial.gap for trial in tuner.trials if not trial.gap <= tuner.settings.tol]
-        plan = Plan(layout, [trial.member for trial in chosen], max_radius)
+        plan = Plan(lagging, [trial.member for trial in chosen], max_radius)
         return plan, tuner.table(chosen), max(missed, default=0.0)
 
     def _recipes(self, series: Panel, lags: int, alpha: float | None) -> list[Recipe]:

@@ -9,13 +9,13 @@ from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from tenreg.models.base import checked_count
+from tenreg.models.tensor.base import checked_count
 from tenreg.models.var.calendar import spell
 from tenreg.models.var.dynamics import Process, impact_matrix, responses, run
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.network import granger_table
 from tenreg.models.var.panel import Panel, future_exog
-from tenreg.models.var.regression import LaggedRegression, Layout
+from tenreg.models.var.regression import LaggedRegression, LagSettings
 from tenreg.numerics.arrays import divide
 
 
@@ -41,7 +41,7 @@ class FittedVAR(BaseEstimator):
         self.series_, self.exog_, self.cv_results_ = series, exog, trials
         self.coef_, self.intercept_ = fit.process.coef, fit.process.intercept
         self.exog_coef_, self.covariance_ = fit.process.exog_coef, fit.covariance()
-        self.lags_, self.members_ = plan.layout.lags, plan.members
+        self.lags_, self.members_ = plan.lagging.lags, plan.members
         self.penalty_, self.alpha_ = plan.members[0].recipe.penalty, plan.members[0].alpha
         self.random_walk_ = fit.regression.random_walk
         self.spectral_radius_, self.damping_ = fit.radius, fit.damping
@@ -120,8 +120,8 @@ class FittedVAR(BaseEstimator):
             ``significant`` (at `level`, after Bonferroni's correction for all pairs).
         """
         check_is_fitted(self, "coef_")
-        layout = Layout(self.lags_, len(self.exog_coef_) - 1, False, self.random_walk_)
-        regression = LaggedRegression(self.series_.values, self.exog_.values, layout)
+        lagging = LagSettings(self.lags_, len(self.exog_coef_) - 1, False, self.random_walk_)
+        regression = LaggedRegression(self.series_.values, self.exog_.values, lagging)
         return granger_table(regression, self.coef_, self.series_.names, _checked_level(level))
 
     def summary(self) -> str:

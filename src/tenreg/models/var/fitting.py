@@ -5,20 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenreg.models.var.dynamics import Process, damped
-from tenreg.models.var.regression import LaggedRegression, Layout
+from tenreg.models.var.regression import LaggedRegression, LagSettings
 from tenreg.models.var.tuning import Member
 from tenreg.numerics.arrays import divide
 from tenreg.numerics.companion import spectral_radius
 from tenreg.penalties.base import Penalty
+from tenreg.problem.problem import Problem, Settings, Solution
 from tenreg.solvers.path import is_certified, solve
-from tenreg.solvers.problem import Problem, Settings, Solution
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Everything that tuning settles."""
 
-    layout: Layout
+    lagging: LagSettings
     members: list[Member]
     max_radius: float
 
@@ -43,11 +43,11 @@ class Fit:
         settings: Settings,
         start: Fit | None = None,
     ) -> None:
-        self.regression = regression = LaggedRegression(values, exog, plan.layout)
-        coef = np.zeros(regression.study.shape)
+        self.regression = regression = LaggedRegression(values, exog, plan.lagging)
+        coef = np.zeros(regression.dataset.shape)
         self.solved: list[tuple[Problem, Penalty, Solution]] = []
         for at, member in enumerate(plan.members):
-            problem, penalty = regression.pose(member.recipe)
+            problem, penalty = regression.problem(member.recipe)
             nearby = start.solved[at][2] if start else None
             solution = solve(problem, penalty, member.alpha, settings, nearby)
             self.solved.append((problem, penalty, solution))
@@ -73,7 +73,7 @@ class Fit:
         counts, terms = regression.observed.sum(axis=0), regression.free.shape[1]
         spent = terms + np.mean([_freedom(*solved) for solved in self.solved], axis=0)
         # `_freedom` takes the regressors for uncorrelated, which they are not if too many.
-        crowded = counts <= terms + regression.study.design.shape[1]
+        crowded = counts <= terms + regression.dataset.design.shape[1]
         left = np.maximum(counts - spent, np.where(crowded, counts / 2, 1.0))
         residuals = divide(regression.residuals(self.process), np.sqrt(left))
         return residuals.T @ residuals
@@ -88,7 +88,7 @@ def _freedom(problem: Problem, penalty: Penalty, solution: Solution) -> np.ndarr
     scales = 1.0 if problem.multiplier is None else problem.multiplier[0, :, 0]
     curvature = np.mean(problem.design.spreads(problem.loss.folds, True) * scales**2) or 1.0
     slopes = np.ones_like(coef[0])
-    if solution.alpha > 0 and coef.any() and not penalty.atomic:
+    if solution.alpha > 0 and coef.any() and penalty.certified:
         image = smooth.loss.image(smooth.predict(coef))
         point = (coef + smooth.correlation(coef, image) / curvature).reshape(problem.shape)
         step = solution.alpha / curvature

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tenreg.penalties import L1, Group, Hierarchical, Nuclear, Penalty
-from tenreg.penalties.base import BlockPenalty
+from tenreg.penalties.block import BlockPenalty
+from tenreg.problem.dataset import Choice
 from tenreg.selection.options import is_auto, listed
-from tenreg.selection.study import Choice
 
 AXES = ("lag", "source", "target")
 PRESETS: dict[str, Penalty] = {

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tenreg.designs.base import Folds
 from tenreg.designs.build import make_design
+from tenreg.designs.folds import Folds
 from tenreg.losses.squared import SquaredLoss
 from tenreg.models.var.dynamics import Process, lagged
 from tenreg.models.var.recipes import AXES, Recipe
 from tenreg.numerics.arrays import divide
 from tenreg.penalties.base import Penalty
-from tenreg.selection.study import Study
-from tenreg.solvers.problem import Problem, Solution
+from tenreg.problem.dataset import Dataset
+from tenreg.problem.problem import Problem, Solution
 
 # Rows that touch a missing value are left out if that keeps this share of them.
 COMPLETE_SHARE = 0.8
@@ -23,7 +23,7 @@ MEMORY = 1e9
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class LagSettings:
     """What turns series into a regression.
 
     Attributes
@@ -78,7 +78,7 @@ def persistent(values: np.ndarray) -> np.ndarray:
 
 
 def windowed(
-    values: np.ndarray, exog: np.ndarray, layout: Layout, ends: list[int]
+    values: np.ndarray, exog: np.ndarray, lagging: LagSettings, ends: list[int]
 ) -> list[LaggedRegression]:
     """Return regressions that cover the ascending `ends`, as few as can share their units."""
     runs: list[list[int]] = []
@@ -90,13 +90,13 @@ def windowed(
         else:
             runs.append([end])
             units = spread
-    return [LaggedRegression(values, exog, layout, np.array(run)) for run in runs]
+    return [LaggedRegression(values, exog, lagging, np.array(run)) for run in runs]
 
 
 class LaggedRegression:
     """One regression for each of the ascending `ends`, on the rows before that end.
 
-    The windows are the folds of one study, so the solver multiplies each row once and adds it to
+    The windows are the folds of one dataset, so the solver multiplies each row once and adds it to
     the Gram matrices of all later windows. It centres and scales the lags in each window. What the
     windows must share (the targets' units, the random walks, the filling of gaps) comes from the
     shortest, so that no window sees its future.
@@ -113,21 +113,25 @@ class LaggedRegression:
     """
 
     def __init__(
-        self, values: np.ndarray, exog: np.ndarray, layout: Layout, ends: np.ndarray | None = None
+        self,
+        values: np.ndarray,
+        exog: np.ndarray,
+        lagging: LagSettings,
+        ends: np.ndarray | None = None,
     ) -> None:
         ends = np.array([len(values)]) if ends is None else ends
-        self.values, self.exog, self.layout = values, exog, layout
+        self.values, self.exog, self.lagging = values, exog, lagging
         self.filled, past = bridged(values, ends[0]), values[: ends[0]]
-        self.random_walk = persistent(past) if layout.random_walk is None else layout.random_walk
+        self.random_walk = persistent(past) if lagging.random_walk is None else lagging.random_walk
         self.rows = rows = self._usable_rows(ends)
         self.observed = ~np.isnan(values[rows])
-        known = lagged(exog, rows, range(layout.exog_lags + 1)).reshape(len(rows), -1)
+        known = lagged(exog, rows, range(lagging.exog_lags + 1)).reshape(len(rows), -1)
         self.free = np.column_stack([np.ones(len(rows)), known])
 
         targets = values[rows] - self.random_walk * self.filled[rows - 1]
         spread = moments(targets[rows < ends[0]])[1]
         self.varies = spread > 0
-        self.scale = np.where(self.varies & layout.standardize, spread, 1.0)
+        self.scale = np.where(self.varies & lagging.standardize, spread, 1.0)
         loss = SquaredLoss(
             np.nan_to_num(targets / self.scale),
             Folds(np.ones(len(rows)), (rows < ends[:, None]).astype(float)),
@@ -136,31 +140,33 @@ class LaggedRegression:
         )
         recent = self.recent()
         design = make_design(recent, memory=MEMORY, centred=True)
-        self.study = Study(design, loss, recent.shape[1:], recent.shape[2:], AXES, memory=MEMORY)
+        self.dataset = Dataset(
+            design, loss, recent.shape[1:], recent.shape[2:], AXES, memory=MEMORY
+        )
 
     def _usable_rows(self, ends: np.ndarray) -> np.ndarray:
-        layout, missing = self.layout, np.isnan(self.values)
-        rows = np.arange(layout.first_row, ends[-1])
-        exog_gaps = lagged(np.isnan(self.exog).any(axis=1), rows, range(layout.exog_lags + 1))
+        lagging, missing = self.lagging, np.isnan(self.values)
+        rows = np.arange(lagging.first_row, ends[-1])
+        exog_gaps = lagged(np.isnan(self.exog).any(axis=1), rows, range(lagging.exog_lags + 1))
         rows = rows[~exog_gaps.any(axis=1) & ~missing[rows].all(axis=1)]
         if (count := np.count_nonzero(rows < ends[0])) < 2:
             raise ValueError(
-                f"{ends[0]} rows leave {count} to fit with lags={layout.lags}. "
+                f"{ends[0]} rows leave {count} to fit with lags={lagging.lags}. "
                 "Use fewer lags or more rows."
             )
-        complete = lagged(missing.sum(axis=1), rows, range(layout.lags + 1)).sum(axis=1) == 0
+        complete = lagged(missing.sum(axis=1), rows, range(lagging.lags + 1)).sum(axis=1) == 0
         return rows[complete] if complete[:count].mean() >= COMPLETE_SHARE else rows
 
-    def pose(self, recipe: Recipe) -> tuple[Problem, Penalty]:
+    def problem(self, recipe: Recipe) -> tuple[Problem, Penalty]:
         """Return the solver's problem and penalty."""
-        choice = recipe.choice(self.study.shape, self.layout.standardize)
-        problem, penalty = self.study.pose(choice)
+        choice = recipe.choice(self.dataset.shape, self.lagging.standardize)
+        problem, penalty = self.dataset.problem(choice)
         assert penalty is not None
         return problem, penalty
 
     def recent(self) -> np.ndarray:
         """Return the regressors, as ``(rows, lag, source)``."""
-        return lagged(self.filled, self.rows, range(1, self.layout.lags + 1))
+        return lagged(self.filled, self.rows, range(1, self.lagging.lags + 1))
 
     def processes(self, problem: Problem, solution: Solution) -> list[Process]:
         """Return each window's equations."""
@@ -171,8 +177,8 @@ class LaggedRegression:
     def around(self, coef: np.ndarray) -> Process:
         """Return the equations with `coef`, and the free terms that fit best beside it."""
         left = np.nan_to_num(self.values[self.rows]) - np.tensordot(self.recent(), coef, 2)
-        partial = self.study.loss.targets - left / self.scale
-        loss = self.study.loss.batch(np.zeros(1, dtype=int), partial)
+        partial = self.dataset.loss.targets - left / self.scale
+        loss = self.dataset.loss.batch(np.zeros(1, dtype=int), partial)
         return self._process(coef, loss.free_terms(partial[None])[0] * self.scale)
 
     def residuals(self, process: Process) -> np.ndarray:
@@ -181,5 +187,5 @@ class LaggedRegression:
         return np.nan_to_num(self.values[self.rows] - fitted)
 
     def _process(self, coef: np.ndarray, free: np.ndarray) -> Process:
-        shape = self.layout.exog_lags + 1, self.exog.shape[1], coef.shape[2]
+        shape = self.lagging.exog_lags + 1, self.exog.shape[1], coef.shape[2]
         return Process(coef, free[0], free[1:].reshape(shape))

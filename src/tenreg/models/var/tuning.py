@@ -1,25 +1,25 @@
 """Choosing lags, recipes and alphas by forecasts from rolling origins."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from tenreg.models.var.dynamics import Process, lagged
 from tenreg.models.var.recipes import Recipe
-from tenreg.models.var.regression import LaggedRegression, Layout, moments, windowed
+from tenreg.models.var.regression import LaggedRegression, LagSettings, moments, windowed
+from tenreg.problem.problem import Settings, Solution
 from tenreg.progress import Progress
-from tenreg.solvers.path import alpha_tops, follow_path
-from tenreg.solvers.problem import Settings
+from tenreg.selection.folds import rolling_folds
+from tenreg.selection.walk import walk
+from tenreg.solvers.path import fold_alpha_max, follow_path
 
-HELD_OUT_SHARE = 1 / 3
 FEWEST_ROWS = 6
 TUNING_TOL = 1e-2
 # Neighbouring alphas differ by these factors: while only favoured terms enter, and after that.
 COARSE_STEP, FINE_STEP, FINE_COUNT = 0.3, 0.65, 26
-# A path ends after so many alphas in a row that lower the error by less than this share.
-PATIENCE, PROGRESS = 2, 1e-4
+# A path ends after so many alphas in a row that do not lower the error.
+PATIENCE = 2
 # Over so many series the error is smooth, and the next alpha dear: one rise ends the path.
 SMOOTH_SERIES = 50
 # From so many multiplications in a step of the solver: the windows, and the automatic recipes.
@@ -83,18 +83,18 @@ class Tuner:
                 f"Tuning needs {FEWEST_ROWS} rows beyond the lags and the horizon, and there are "
                 f"{len(usable)}. Use fewer lags, or give lags, penalty and alpha."
             )
-        self.origins = usable[-int(HELD_OUT_SHARE * len(usable)) :]
-        self.blocks = np.array_split(self.origins, min(windows, len(self.origins)))
+        self.blocks = rolling_folds(usable, windows)
+        self.origins = np.concatenate(self.blocks)
         self.actual = lagged(values, self.origins, range(0, -horizon, -1))
 
     def best_of_each(
-        self, layout: Layout, recipes: list[Recipe], alpha: float | None
+        self, lagging: LagSettings, recipes: list[Recipe], alpha: float | None
     ) -> list[Trial]:
         """Return each recipe's best trial, searching for its alpha unless that is given."""
-        windows = windowed(self.values, self.exog, layout, [block[0] for block in self.blocks])
+        windows = windowed(self.values, self.exog, lagging, [block[0] for block in self.blocks])
         best = []
         for recipe in recipes:
-            self.progress.stage(f"Tuning {recipe.penalty}, {layout.lags} lags", None)
+            self.progress.stage(f"Tuning {recipe.penalty}, {lagging.lags} lags", None)
             path = self._follow(windows, recipe, alpha)
             self.trials += path
             best.append(min(path, key=lambda trial: trial.score))
@@ -103,31 +103,36 @@ class Tuner:
     def _follow(
         self, windows: list[LaggedRegression], recipe: Recipe, alpha: float | None
     ) -> list[Trial]:
-        posed, shape = [window.pose(recipe) for window in windows], windows[0].study.shape
+        problems, shape = [window.problem(recipe) for window in windows], windows[0].dataset.shape
         alphas, entry = np.array([alpha]), np.inf
         if alpha is None:
             top, entry = (
-                max(alpha_tops(problem, norm, exact=False).max() for problem, _ in posed) or 1.0
-                for norm in (posed[0][1], recipe.norm(shape))
+                max(fold_alpha_max(problem, norm, exact=False).max() for problem, _ in problems)
+                or 1.0
+                for norm in (problems[0][1], recipe.norm(shape))
             )
             alphas = _grid(top, min(top, entry))
-        path: list[Trial] = []
-        patience = PATIENCE if shape[1] < SMOOTH_SERIES else 1
-        paths = (follow_path(*one, alphas, self.settings) for one in posed)
-        for solutions in zip(*paths, strict=True):
+
+        def trial(*solutions: Solution) -> Trial:
             fits = [
                 (process, window.filled)
-                for window, (problem, _), solution in zip(windows, posed, solutions, strict=True)
+                for window, (problem, _), solution in zip(windows, problems, solutions, strict=True)
                 for process in window.processes(problem, solution)
             ]
             member = Member(recipe, solutions[0].alpha)
             gap = max(float(solution.gap.max()) for solution in solutions)
-            path.append(Trial(shape[0], member, *self._score(fits, windows[0].varies), gap))
             self.progress.advance()
+            return Trial(shape[0], member, *self._score(fits, windows[0].varies), gap)
+
+        paths = (follow_path(*one, alphas, self.settings) for one in problems)
+        path = walk(
+            map(trial, *paths, strict=True),
+            lambda own: np.exp(own.score),
+            patience=PATIENCE if shape[1] < SMOOTH_SERIES else 1,
             # Until the strongest terms are well in, a flat error says nothing about the rest.
-            if member.alpha < 0.3 * entry and _has_turned(path, patience):
-                break
-        return path
+            required=1 + int(np.sum(alphas >= 0.3 * entry)),
+        )
+        return list(path)
 
     def _score(
         self, fits: list[tuple[Process, np.ndarray]], scored: np.ndarray
@@ -177,8 +182,3 @@ def _grid(top: float, entry: float) -> np.ndarray:
     coarse = int(np.ceil(np.log(entry / top) / np.log(COARSE_STEP)))
     above = np.geomspace(top, entry, coarse, endpoint=False)
     return np.concatenate([above, entry * FINE_STEP ** np.arange(FINE_COUNT)])
-
-
-def _has_turned(path: list[Trial], patience: int) -> bool:
-    last = path[-patience - 1 :]
-    return len(last) > patience and all(b.score > a.score - PROGRESS for a, b in pairwise(last))

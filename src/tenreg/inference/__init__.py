@@ -1,0 +1,1 @@
+"""What follows a convex fit: refits, the noise level, the test of signal."""

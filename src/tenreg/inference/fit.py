@@ -1,0 +1,81 @@
+"""Fitted linear models, as immutable values in the data's units."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenreg.inference.debias import blend, refit
+from tenreg.numerics.arrays import like, to_numpy
+from tenreg.penalties import Penalty
+from tenreg.problem.condensing import problem_at
+from tenreg.problem.dataset import Choice, Dataset
+from tenreg.problem.problem import Settings, Solution
+from tenreg.solvers.path import is_certified, solve
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """The coefficient tensor, and the ``(terms, responses)`` intercept and confounders."""
+
+    coef: np.ndarray
+    free: np.ndarray
+
+    @staticmethod
+    def around(dataset: Dataset, coef: np.ndarray) -> LinearFit:
+        """Return the fit with `coef`, and the free terms that suit it best."""
+        design = dataset.design
+        flat = coef.reshape(1, design.shape[1], -1)
+        free = dataset.complete(to_numpy(design.forward(like(flat, design.reference))))[0][0]
+        if design.offset is not None:
+            free[0] -= design.offset @ flat[0]
+        return LinearFit(coef.reshape(dataset.shape), free)
+
+
+@dataclass(frozen=True, eq=False)
+class ConvexFit(LinearFit):
+    """A fit that one convex problem defines, with its certificate.
+
+    Attributes
+    ----------
+    convex_coef : array
+        The minimiser, before debiasing.
+    penalty : Penalty or None
+        Resolved; None if there is no norm, or its alpha is zero.
+    atoms : array or None
+        The rank-one terms of `coef`, if the solver kept them.
+    solution : Solution
+        The solver's own result, which has the gap and can start another fit.
+    """
+
+    convex_coef: np.ndarray
+    penalty: Penalty | None
+    atoms: np.ndarray | None
+    certified: bool
+    solution: Solution
+
+
+def fit_convex(
+    dataset: Dataset,
+    choice: Choice,
+    alpha: float,
+    settings: Settings,
+    fraction: float = 0.0,
+    rank: Any = None,
+    start: Solution | None = None,
+) -> ConvexFit:
+    """Fit a dataset's only fold, and go a `fraction` of the way to its refit."""
+    problem, penalty = problem_at(dataset, choice, alpha)
+    convex = final = solve(problem, penalty, alpha, settings, start)
+    certified, penalty = is_certified(problem, penalty, alpha), penalty if alpha else None
+    if fraction and penalty:
+        debiased = refit(problem, penalty, [convex], rank=rank, precise=True)[0].solution
+        final = blend(penalty, problem.shape, convex, debiased, np.array([fraction]))
+    (coef,), (free,) = problem.in_data_units(final)
+    convex_coef = coef if final is convex else problem.in_data_units(convex)[0][0]
+    scales = (
+        1.0 if problem.multiplier is None else problem.multiplier[0]
+    ) * problem.response_scales
+    scales = np.broadcast_to(scales, convex.coef.shape[1:]).reshape(problem.shape)
+    atoms = penalty.atoms(final.state[0], scales) if penalty else None
+    return ConvexFit(coef, free, convex_coef, penalty, atoms, certified, convex)

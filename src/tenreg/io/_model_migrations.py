@@ -1,0 +1,47 @@
+"""Giving the estimators in older model files the results that today's have."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_SEARCH_RESULTS = (
+    "alphas_",
+    "mse_path_",
+    "best_params_",
+    "cv_results_",
+    "best_index_",
+    "empty_error_",
+)
+
+
+def migrate(model: Any, version: int) -> None:
+    """Bring a model that was read from a file of some `version` up to date, in place."""
+    for step in (_from_version_1,)[version - 1 :]:
+        step(model)
+
+
+def _from_version_1(model: Any) -> None:
+    """Tensor models left no samples out, and a search was always one fit."""
+    if not hasattr(model, "loss_type"):
+        return
+    params = getattr(model, "best_params_", vars(model))
+    model.outliers_ = np.zeros(0, dtype=int)
+    model.fitted_with_ = {
+        "ridge": params["ridge"],
+        "standardize": bool(params["standardize"]) or model.scale_per is not None,
+        "scale_responses": False,
+        "smooth": params.get("smooth"),
+        "fit_intercept": bool(model.fit_intercept),
+        "tol": model.tol,
+    }
+    if not hasattr(model, "best_params_"):
+        return
+    single = model.single_type(**model.best_params_)
+    results = (name for name in vars(model) if name.endswith("_") and name not in _SEARCH_RESULTS)
+    vars(single).update({name: getattr(model, name) for name in results})
+    single.alpha_ = 0.0 if model.penalty_ is None else model.alpha_
+    name = "ridge" if model.penalty_ is None else repr(model.penalty_)
+    error = model.cv_results_["mean_error"][model.best_index_]
+    model.members_ = pd.DataFrame({"candidate": [name], "weight": [1.0], "mean_error": [error]})
+    model.best_estimator_, model.notes_ = single, []

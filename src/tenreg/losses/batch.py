@@ -1,0 +1,212 @@
+"""A loss as solvers see it: for several problems at once, with its free terms minimised out."""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tenreg.numerics.arrays import (
+    Array,
+    divide,
+    inner,
+    is_single,
+    largest,
+    like,
+    namespace,
+    per_problem,
+    take,
+    to_numpy,
+    total,
+)
+
+# A rough residual skips a last evaluation if the free terms moved no prediction further than this.
+ROUGH_REACH = 0.02
+
+
+class LossBatch(ABC):
+    """The loss of several problems. Arrays are ``(problems, rows, responses)``.
+
+    Solvers carry an *image* of the covariates' prediction. It is linear in that prediction, so
+    that steps and momentum can be added to it without another matrix product.
+    """
+
+    #: The attributes whose first axis runs over problems, unless it has length one.
+    per_problem: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def image(self, prediction: Array) -> Array:
+        """Return the image of a prediction or of a change in it. May overwrite its argument."""
+
+    @abstractmethod
+    def residual(self, image: Array, rough: bool = False) -> Array:
+        """Return minus the gradient with respect to the prediction.
+
+        If `rough`, its error may be of second order in the change since the last call.
+        """
+
+    @abstractmethod
+    def curvature(self, change: Array) -> np.ndarray:
+        """Bound the second derivative along a change of image, from the last `residual`."""
+
+    @abstractmethod
+    def whitened(self, changes: Array) -> Array:
+        """Weigh changes in one response's prediction so that inner products give the Hessian."""
+
+    @abstractmethod
+    def value(self, image: Array) -> np.ndarray:
+        """Return the loss; call after `residual` of the same image."""
+
+    @abstractmethod
+    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """Return the Fenchel-Young gap at the scaled residual; call after `value`."""
+
+    @abstractmethod
+    def free_terms(self, prediction: Array) -> Array:
+        """Return the best free coefficients, as ``(problems, terms, responses)``."""
+
+    def take(self, keep: np.ndarray) -> Self:
+        """Return the loss of some of the problems."""
+        kept = copy(self)
+        for name in self.per_problem:
+            setattr(kept, name, pick(getattr(self, name), keep))
+        return kept
+
+
+def pick(array: Array, index: np.ndarray) -> Array:
+    """Select along the first axis, unless all problems share one entry there."""
+    return array if array.shape[0] == 1 else take(array, index)
+
+
+def pick_like(array: np.ndarray, index: np.ndarray, reference: Array) -> Array:
+    """`pick`, in the library and precision of `reference`."""
+    return pick(like(array, reference), index)
+
+
+def by_response(columns: Array, coefficients: Array) -> Array:
+    """Multiply ``(problems, 1 or responses, a, b)`` by ``(problems, b, responses)``."""
+    if columns.shape[1] > 1:
+        return (columns @ coefficients.mT[..., None])[..., 0].mT
+    if columns.shape[3] == 1:
+        return columns[:, 0, ...] * coefficients
+    return columns[:, 0, ...] @ coefficients
+
+
+def over_responses(values: Array) -> Array:
+    """Sum over the last axis. A product is several times faster than a sum over so few."""
+    if values.shape[-1] == 1:
+        return values
+    return values @ like(np.ones((values.shape[-1], 1)), values)
+
+
+class NewtonBatch(LossBatch):
+    """Any `Loss`, with its free terms found by Newton's method.
+
+    The image is the prediction less its part along the free terms. They would cancel that part, so
+    it must not count as curvature.
+    """
+
+    per_problem = ("weights", "basis", "solve", "free", "bend")
+
+    def __init__(self, loss: Any, folds: np.ndarray, reference: Array) -> None:
+        self.loss, self.coupled = loss, loss.couples_responses
+        self.targets = like(loss.targets, reference)
+        self.weights, self.basis, self.solve = (
+            pick_like(array, folds, reference)
+            for array in (loss.weights, loss.conditioned_free, loss.free_basis[1])
+        )
+        # The free terms of the last call start the next one, which then needs a step or two.
+        shape = len(folds), self.basis.shape[3], self.targets.shape[1]
+        self.free = like(np.zeros(shape), reference)
+        self.bend = like(np.zeros((1, 1, 1)), reference)
+
+    def _explained(self, prediction: Array) -> Array:
+        """Return the least-squares fit of the free terms to a prediction."""
+        return by_response(self.basis.mT, self.weights * prediction)
+
+    def image(self, prediction: Array) -> Array:
+        if self.free.shape[1]:
+            prediction -= by_response(self.basis, self._explained(prediction))
+        return prediction
+
+    def _prediction(self, image: Array) -> Array:
+        return image + by_response(self.basis, self.free) if self.free.shape[1] else image
+
+    def residual(self, image: Array, rough: bool = False) -> Array:
+        enough = 1e-6 if is_single(image) else 1e-14
+        for _ in range(100):
+            slope, self.bend = self.loss.derivatives(self._prediction(image), self.targets)
+            residual = -self.weights * slope
+            if not self.free.shape[1]:
+                break
+            correlation = by_response(self.basis.mT, residual)
+            if largest(abs(correlation)).max() <= enough:
+                break
+            change, reach = self._newton_step(correlation, enough)
+            # After so short a step, the derivative is right to first order.
+            if reach <= (ROUGH_REACH if rough else enough**0.5):
+                return residual - self.weights * self.bend * self._felt(change)
+        return residual
+
+    def _felt(self, change: Array) -> Array:
+        """Return a change in the predictions, less the common shift that coupled ones ignore."""
+        return change - over_responses(self.bend * change) if self.coupled else change
+
+    def _newton_step(self, correlation: Array, damping: float) -> tuple[Array, float]:
+        """Improve the free terms; return the change in the predictions, and a bound on it."""
+        xp, (problems, terms, responses) = namespace(correlation), correlation.shape
+        columns = (self.weights * self.bend).mT[..., None] * self.basis
+        hessian = columns.mT @ self.basis + like(damping * np.eye(terms), correlation)
+        if self.coupled:
+            flat = (problems, responses * terms, -1)
+            same = like(np.eye(responses)[:, None, :, None], correlation)
+            across = xp.reshape((self.bend.mT[..., None] * self.basis).mT, flat)
+            hessian = xp.reshape(hessian[:, :, :, None, :] * same, flat)
+            hessian = hessian - across @ (self.weights * across.mT)
+            step = xp.linalg.solve(hessian, xp.reshape(correlation.mT, flat))
+            step = xp.reshape(step, (problems, responses, terms)).mT
+            if self.basis.shape[1] == 1:
+                step = step - xp.mean(step, axis=2, keepdims=True)
+        else:
+            step = xp.linalg.solve(hessian, correlation.mT[..., None])[..., 0].mT
+        # Curvature changes by at most e**reach along the step, so this length surely descends.
+        change = by_response(self.basis, step)
+        reach = (1 + self.coupled) * self.loss.curvature_rate * largest(abs(change)) + 1e-300
+        length = per_problem(np.log1p(reach) / reach, step)
+        self.free = self.free + length * step
+        return length * change, float(reach.max())
+
+    def curvature(self, change: Array) -> np.ndarray:
+        xp, change = namespace(change), self._felt(change)
+        if change.shape[2] == 1 and self.free.shape[1]:
+            # Any move of the free terms gives a bound, and this is about the best of the first.
+            first = self.basis[:, 0, :, :1]
+            weighted = self.weights * self.bend * first
+            shift = divide(inner(weighted, change), total(weighted * first))
+            change = change - per_problem(shift, change) * first
+        growth = xp.exp(xp.minimum(self.loss.curvature_rate * abs(change), like(30.0, change)))
+        bound = like(1.0 if self.coupled else self.loss.curvature_bound, change)
+        bend = xp.minimum((self.bend + 1e-9) * growth, bound)
+        return inner(self.weights * bend * change, change)
+
+    def whitened(self, changes: Array) -> Array:
+        roots = np.sqrt(self.weights * self.bend)
+        free = np.linalg.qr(roots * self.basis[:, 0])[0]
+        changes *= roots
+        return changes - free @ (free.mT @ changes)
+
+    def value(self, image: Array) -> np.ndarray:
+        return total(self.weights * self.loss.value(self._prediction(image), self.targets))
+
+    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        # The three terms nearly cancel, so they need the digits of float64.
+        loss, f = self.loss, to_numpy(self._prediction(image)).astype(float, copy=False)
+        dual = scale[:, None, None] * loss.derivatives(f, loss.targets)[0]
+        paired = over_responses(dual * f) if self.coupled else dual * f
+        gaps = loss.value(f, loss.targets) + loss.conjugate(dual, loss.targets) - paired
+        return total(to_numpy(self.weights) * gaps)
+
+    def free_terms(self, prediction: Array) -> Array:
+        explained = self._explained(prediction)
+        self.residual(prediction - by_response(self.basis, explained))
+        return by_response(self.solve, self.free - explained)

@@ -1,0 +1,180 @@
+"""From the arguments of `fit` to a dataset that the layers below can work on."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from tenreg.designs.base import check_range
+from tenreg.designs.folds import Folds
+from tenreg.losses import Loss, SquaredLoss
+from tenreg.models.inputs.covariates import Schema
+from tenreg.models.inputs.labels import Labels, same_samples, samples_first, unlabel
+from tenreg.numerics.arrays import is_device_array, to_numpy
+from tenreg.penalties.axes import positions
+from tenreg.problem.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Data:
+    """Checked training data.
+
+    Attributes
+    ----------
+    response_labels, labels : Labels or None
+        Of one sample of y, and of the coefficients.
+    classes : array or None
+        The sorted classes.
+    outliers : array of int
+        The samples that have been left out.
+    """
+
+    dataset: Dataset
+    schema: Schema
+    response_labels: Labels | None
+    labels: Labels | None
+    classes: np.ndarray | None
+    outliers: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    confounders: Any = None,
+    *,
+    owner: str,
+    loss_type: type[Loss] = SquaredLoss,
+    class_weight: Any = None,
+    fit_intercept: bool = True,
+    sample_shape: Any = None,
+    unpenalized: Any = None,
+    mask: Any = None,
+    scale_per: Any = None,
+    max_memory: float | None = None,
+    device: Any = None,
+) -> Data:
+    """Check and convert the data. `owner` names the caller in messages."""
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    X = samples_first(X, y)
+    schema = Schema.learn(
+        X,
+        confounders,
+        sample_shape=sample_shape,
+        unpenalized=unpenalized,
+        mask=mask,
+        fit_intercept=fit_intercept,
+    )
+    design, free, memory = schema.read(
+        X, confounders, owner=owner, max_memory=max_memory, centred=fit_intercept, device=device
+    )
+    rows = design.shape[0]
+    y, response_labels = unlabel(same_samples(X, y, "y"), "response")
+    y = to_numpy(y) if is_device_array(y) else y
+    y = column_or_1d(y, warn=True) if loss_type.takes_classes else numeric_responses(y)
+    if len(y) != rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {rows} and {len(y)}. "
+            "Samples go on the first axis."
+        )
+    weights = checked_weights(same_samples(X, sample_weight, "sample_weight"), rows)
+    free = np.hstack([np.ones((rows, int(fit_intercept))), free])[None]
+    classes, responses, observed = None, y.shape[1:], None
+    is_labelled = bool(schema.labels or (response_labels and response_labels.dims))
+    if loss_type.takes_classes:
+        classes, codes, weights = _classes(y, weights, class_weight)
+        targets = np.eye(len(classes))[codes][:, int(len(classes) == 2) :]
+        responses, is_labelled = () if len(classes) == 2 else (len(classes),), bool(schema.labels)
+        response_labels = Labels(("class",), (classes.tolist(),)) if responses else None
+    else:
+        targets, weights, observed = _without_gaps(y, weights)
+    loss = loss_type(targets, Folds.whole(weights), free, observed).with_finite_optimum()
+    labels = None
+    if is_labelled:
+        own = schema.labels or Labels.numbered("x", len(schema.shape))
+        labels = own.joined(response_labels or Labels.numbered("y", len(responses)))
+    names = labels.dims if labels else None
+    if scale_per is not None:
+        scale_per = positions(scale_per, len(schema.shape), names and names[: len(schema.shape)])
+    dataset = Dataset(
+        design, loss, schema.shape, responses, names, fit_intercept, scale_per, memory
+    )
+    return Data(dataset, schema, response_labels, labels, classes)
+
+
+def numeric_responses(y: Any) -> np.ndarray:
+    """Return y as floats, in which NaN marks a missing response."""
+    if np.ma.isMaskedArray(y):
+        y = np.ma.filled(y.astype(float), np.nan)
+    if not (type(y) is np.ndarray and y.dtype == float and y.size and y.ndim):
+        anything = {"ensure_2d": False, "allow_nd": True, "ensure_all_finite": False}
+        try:
+            y = check_array(y, dtype=float, input_name="y", **anything)
+        except ValueError as error:
+            if "could not convert string" in str(error):
+                hint = "For classes, use TensorClassifierCV or --classify."
+                raise ValueError(f"y must hold numbers: {error}. {hint}") from None
+            raise
+    if np.isinf(y).any() or not y.size:
+        where = tuple(np.argwhere(np.isinf(y))[0].tolist()) if y.size else None
+        raise ValueError(
+            f"y contains infinity at position {where}." if where else "y has no responses."
+        )
+    check_range(np.fmax.reduce(np.abs(y), axis=None), "y")
+    return y
+
+
+def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    """Return one weight per sample."""
+    if sample_weight is None:
+        return np.ones(rows)
+    weights = np.array(to_numpy(sample_weight), dtype=float)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
+    if not np.all(np.isfinite(weights) & (weights >= 0)):
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero.")
+    return weights / weights.max()
+
+
+def _without_gaps(
+    y: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return the targets and the weights, and which entries are observed unless all are."""
+    targets = y.reshape(len(y), -1)
+    observed = ~np.isnan(targets)
+    if observed.all():
+        return targets, weights, None
+    weights = weights * observed.any(axis=1)
+    seen = observed[weights > 0]
+    if not seen.any(axis=0).all():
+        where = tuple(map(int, np.unravel_index(seen.any(axis=0).argmin(), y.shape[1:])))
+        raise ValueError(f"y is NaN in every sample{f' at position {where}' if where else ''}.")
+    return np.nan_to_num(targets), weights, None if seen.all() else observed
+
+
+def _classes(
+    y: np.ndarray, weights: np.ndarray, class_weight: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if y.dtype.kind in "fO" and (
+        missing := [at for at, label in enumerate(y) if label is None or label != label]
+    ):
+        raise ValueError(f"y contains NaN at position {missing[0]}; every sample needs a class.")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        weights = weights / np.where(totals > 0, totals, 1.0)[codes]
+    elif class_weight is not None:
+        weights = weights * compute_class_weight(class_weight, classes=classes, y=y)[codes]
+    if np.count_nonzero(np.bincount(codes, weights)) < 2:
+        raise ValueError(
+            "y has only one class with positive weight; at least two classes are needed."
+        )
+    return classes, codes, weights

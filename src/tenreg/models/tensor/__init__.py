@@ -1,0 +1,1 @@
+"""The regressors and classifiers on tensors."""

@@ -1,0 +1,154 @@
+"""What the tensor regressors and classifiers share: settings, the final fit, prediction."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from tenreg.inference.fit import ConvexFit, LinearFit
+from tenreg.losses import Loss
+from tenreg.models.inputs.covariates import Schema
+from tenreg.models.inputs.data import Data, prepare
+from tenreg.models.inputs.labels import Labels
+from tenreg.models.inputs.settings import checked_settings, checked_switch
+from tenreg.models.tensor.summary import describe
+from tenreg.numerics.arrays import is_device_array, like, to_numpy
+from tenreg.penalties import Structure
+from tenreg.problem.dataset import Choice
+from tenreg.problem.outliers import gross_rows
+from tenreg.problem.problem import Settings
+
+
+@dataclass(eq=False, repr=False)
+class TensorModel(BaseEstimator):
+    """A linear model with a tensor of coefficients. `TensorRegression` documents the settings."""
+
+    penalty: Any
+    _: KW_ONLY
+    rank: Any = None
+    scale_per: Any = None
+    scale_responses: Any = "auto"
+    drop_outliers: Any = "auto"
+    smooth: Any = None
+    mask: Any = None
+    sample_shape: Any = None
+    unpenalized: Any = None
+    fit_intercept: bool = True
+    tol: float = 1e-4
+    max_iter: int = 10_000
+    max_memory: float | None = None
+    warm_start: bool = False
+    device: Any = None
+    verbose: bool | None = None
+    random_state: Any = 0
+
+    loss_type: ClassVar[type[Loss]]
+
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, confounders: Any, is_tuned: bool
+    ) -> tuple[Data, Settings]:
+        """Check the data and settings. If the strength `is_tuned`, gross values are left out."""
+        settings = checked_settings(self.tol, self.max_iter, self.random_state)
+        if self.rank is not None and (
+            np.asarray(self.rank).dtype.kind not in "iu"
+            or np.min(self.rank) < 0
+            or not np.any(self.rank)
+        ):
+            raise ValueError(
+                f"rank must be a positive integer or a sequence of them; got {self.rank!r}."
+            )
+        data = prepare(
+            X,
+            y,
+            sample_weight,
+            confounders,
+            owner=type(self).__name__,
+            loss_type=self.loss_type,
+            class_weight=getattr(self, "class_weight", None),
+            fit_intercept=bool(self.fit_intercept),
+            sample_shape=self.sample_shape,
+            unpenalized=self.unpenalized,
+            mask=self.mask,
+            scale_per=self.scale_per,
+            max_memory=self.max_memory,
+            device=self.device,
+        )
+        drops = checked_switch("drop_outliers", self.drop_outliers)
+        if is_tuned if drops is None else drops:
+            rows = gross_rows(data.dataset)
+            data = replace(data, dataset=data.dataset.without(rows), outliers=rows)
+        return data, settings
+
+    def _store_coefficients(self, data: Data, fit: LinearFit) -> None:
+        count, responses, free = int(data.dataset.centred), data.dataset.responses, fit.free
+        self.coef_ = data.schema.masked(fit.coef)
+        self.intercept_ = (free[0] if count else np.zeros(free.shape[1])).reshape(responses)[()]
+        self.confounder_coef_ = free[count:].reshape(len(free) - count, *responses)
+
+    def _store(
+        self, data: Data, fit: ConvexFit, choice: Choice, alpha: float, fraction: float, tol: float
+    ) -> None:
+        """Copy the results of a fit, and the settings that it was made with."""
+        self._store_coefficients(data, fit)
+        self.convex_coef_, self.confounder_names_ = fit.convex_coef, data.schema.free_terms
+        self.alpha_, self.penalty_, self.debias_ = float(alpha), choice.penalty, fraction
+        self.dual_gap_, self.n_iter_ = float(fit.solution.gap[0]), int(fit.solution.n_iter[0])
+        self.certified_, self.structure_ = fit.certified, _structure(fit, data.schema)
+        self.fitted_with_ = {
+            "ridge": choice.ridge,
+            "standardize": choice.standardize,
+            "scale_responses": choice.scale_responses,
+            "smooth": choice.smooth,
+            "fit_intercept": data.dataset.centred,
+            "tol": tol,
+        }
+        self.outliers_, self.schema_, self.labels_ = data.outliers, data.schema, data.labels
+        self.response_labels_ = data.response_labels
+        self.n_features_in_ = int(np.prod(data.schema.given))
+        self._store_feature_names(data.schema.given_labels)
+        if data.classes is not None:
+            self.classes_ = data.classes
+
+    def _store_feature_names(self, labels: Labels | None) -> None:
+        names = labels.coords[0] if labels and len(labels.dims) == 1 else None
+        self.__dict__.pop("feature_names_in_", None)
+        if names and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _linear_prediction(self, X: Any, confounders: Any) -> tuple[Any, Any]:
+        """Return the contraction of X with the coefficients, and X with its samples first."""
+        check_is_fitted(self, "coef_")
+        X = self.schema_.samples_first(X)
+        design, free, _ = self.schema_.read(
+            X, confounders, owner=type(self).__name__, max_memory=self.max_memory
+        )
+        product = design.forward(like(self.coef_.reshape(1, design.shape[1], -1), design.reference))
+        prediction = to_numpy(product).reshape(-1, *np.shape(self.intercept_)) + self.intercept_
+        if free.shape[1]:
+            prediction += np.tensordot(free, self.confounder_coef_, 1)
+        return like(prediction, design.reference) if is_device_array(X) else prediction, X
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def labelled_coef(self) -> Any:
+        """Return `coef_` as an xarray DataArray with the data's names and labels."""
+        check_is_fitted(self, "coef_")
+        return (self.labels_ or Labels.numbered("axis", self.coef_.ndim)).to_xarray(self.coef_)
+
+    def summary(self) -> str:
+        """Say in plain words what was fitted and what it found."""
+        check_is_fitted(self, "coef_")
+        return describe(self)
+
+
+def _structure(fit: ConvexFit, schema: Schema) -> Structure:
+    coef, penalty = fit.coef, fit.penalty
+    if penalty is None:
+        return Structure("dense", tuple(range(coef.ndim)), schema.masked(coef) != 0)
+    # Zeros inside a block would hide its rank, so its factors run on through masked entries.
+    return penalty.structure(schema.masked(coef, penalty.selection_axes(coef.ndim)), fit.atoms)

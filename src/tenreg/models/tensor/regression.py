@@ -1,0 +1,180 @@
+"""The regressors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from tenreg.losses import SquaredLoss
+from tenreg.models.inputs.labels import Labels, is_pandas, is_xarray
+from tenreg.models.metrics import r2_score
+from tenreg.models.tensor.base import TensorModel
+from tenreg.models.tensor.searched import SearchedFit
+from tenreg.models.tensor.single import SingleFit
+
+
+class _Regressor(RegressorMixin, TensorModel):
+    loss_type = SquaredLoss
+
+    def predict(self, X: Any, confounders: Any = None) -> Any:
+        """Return predictions shaped like y, with labels if X has them."""
+        prediction, X = self._linear_prediction(X, confounders)
+        prediction, labels = self.loss_type.mean(prediction), self.response_labels_
+        if is_xarray(X):
+            return (labels or Labels.numbered("y", np.ndim(self.intercept_))).to_xarray(
+                prediction, X
+            )
+        return labels.to_pandas(prediction, X.index) if labels and is_pandas(X) else prediction
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
+        """Return R², averaged over the responses and leaving out missing ones."""
+        return r2_score(y, self.predict(X, confounders), sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.input_tags.three_d_array = True
+        return tags
+
+
+@dataclass(eq=False, repr=False)
+class TensorRegression(SingleFit, _Regressor):
+    """Linear regression of tensors on tensors, with a convex penalty and a proof of optimality.
+
+    It minimises ``sum_i w_i |y_i - <X_i, T> - b|^2 / (2 sum w) + alpha R(T) + ridge |T|^2 / 2``.
+    Axis numbers refer to T, so they leave out the sample axis.
+
+    Parameters
+    ----------
+    penalty : Penalty or None, default L1()
+        The norm R. None gives plain ridge.
+    alpha : float or "pivotal", default "pivotal"
+        "pivotal" sets it from noise simulated on this design, and estimates `sigma_`.
+    ridge : float or array, default 0
+    debias : bool or float, default False
+        Refit without the penalty on the structure found. A fraction goes part of the way.
+    rank : int or sequence of int, optional
+        The rank of a debiased low-rank fit; one per slice, axis or pair if a sequence. Chosen
+        from the data by default. It needs `debias`.
+    standardize : bool or "auto", default "auto"
+        Penalize the coefficients of columns scaled to unit variance. Under a low-rank penalty the
+        scales are a product of one per axis. `coef_` is always in the data's units. "auto" does
+        so under the pivotal alpha, if the columns' spreads differ.
+    scale_per : axis or tuple of axes, optional
+        Standardize with one scale per index of these axes, shared across the others.
+    scale_responses : bool or "auto", default "auto"
+        Fit each response divided by its standard deviation. "auto" does so if their spreads differ,
+        alpha is left to the data, and `standardize` is not False.
+    drop_outliers : bool or "auto", default "auto"
+        Leave out the few samples with a gross value in X or y. "auto" does so if alpha is left to
+        the data.
+    smooth : dict, optional
+        Maps an axis to a strength ``s``, which adds ``s / 2`` times the sum of squared
+        differences between neighbours along it.
+    mask : array of bool, optional
+        False where a covariate does not exist. X may hold anything there, and `coef_` is zero.
+    sample_shape : tuple of int, optional
+        The shape of one sample, for a flat X.
+    unpenalized : list of int or str, optional
+        Columns of a flat X to treat as confounders.
+    fit_intercept : bool, default True
+    tol : float, default 1e-4
+        The relative duality gap to reach.
+    max_iter : int, default 10000
+    max_memory : float, optional
+        Bytes of working memory. By default twice the size of X, and at least 1 GB; on a GPU, half
+        of what is free there.
+    warm_start : bool, default False
+        Start from the previous fit, if it had the same penalty and shape.
+    device : str, optional
+        A PyTorch device to move X to, such as "cuda".
+    verbose : bool, optional
+        Show progress. By default, only for long work in a terminal or notebook.
+    random_state : int or None, default 0
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape ``X.shape[1:] + y.shape[1:]``
+        For plain matrices, this is the transpose of scikit-learn's.
+    convex_coef_ : ndarray
+        The minimiser, which the certificate is for: before debiasing, and with masked entries as
+        a low-rank penalty or smoothing fills them in.
+    intercept_ : float or ndarray of shape ``y.shape[1:]``
+    confounder_coef_ : ndarray
+        One row for each of `confounder_names_`.
+    alpha_ : float
+    sigma_ : float
+        The estimated noise level, if alpha is "pivotal".
+    dual_gap_ : float
+        The objective exceeds its minimum by at most this share of itself.
+    converged_ : bool
+    certified_ : bool
+        False where the gap is only an estimate.
+    n_iter_ : int
+    structure_ : Structure
+    outliers_ : ndarray of int
+        The samples that were left out.
+    fitted_with_ : dict
+        The ridge, scaling, smoothing, intercept and tolerance of the fit.
+    """
+
+
+@dataclass(eq=False, repr=False)
+class TensorRegressionCV(SearchedFit, _Regressor):
+    """An average of the linear models that cross-validation favours.
+
+    Parameters and attributes that are not listed here are those of `TensorRegression`.
+
+    Parameters
+    ----------
+    penalty : Penalty, list or "auto", default "auto"
+        A list is searched. Automatic penalties come from the shape of the coefficients.
+    average : bool or "auto", default "auto"
+        "auto" averages the candidates if the penalty is automatic and no `rank` is given. False
+        gives the best single fit.
+    ridge : float, array, list or "auto", default "auto"
+        "auto" tries none, two shares of the best plain ridge, and plain ridge itself.
+    debias : bool, float, list or "auto", default "auto"
+        "auto" tries fractions from 0 to 1.
+    standardize : bool, list or "auto", default "auto"
+        "auto" tries both if the columns' spreads differ.
+    smooth : dict or list of dict, optional
+        A list is searched, and so is a strength of "auto".
+    alphas : int or array, default 50
+        Values are all tried. A count gives a geometric grid from `alpha_max`, which extends itself
+        while the error falls, and in a costly search ends once the error has clearly risen.
+    eps : float, default 0.001
+        The last alpha's share of the first.
+    cv : int, splitter or "auto", default "auto"
+        "auto" is 5 folds, or as many as there are groups. Those and a count respect `groups`, keep
+        repeated samples together, and shuffle the samples unless they resemble their neighbours.
+    n_jobs : int, optional
+        Threads that share the work.
+
+    Attributes
+    ----------
+    coef_, intercept_, confounder_coef_
+        The weighted average of the `members_`. The other attributes of `TensorRegression`, such as
+        `structure_` and `dual_gap_`, are those of `best_estimator_`.
+    members_ : DataFrame
+        The averaged candidates, with their `weight` and held-out `mean_error`.
+    best_estimator_ : TensorRegression
+        The best single convex fit. It is empty if there is no evidence of signal.
+    penalty_ : Penalty or None
+        Its penalty; None stands for plain ridge.
+    best_params_ : dict
+        ``TensorRegression(**best_params_)`` gives `best_estimator_`.
+    alphas_ : ndarray
+        Its grid. For plain ridge, these and `alpha_` are ridge strengths.
+    mse_path_ : ndarray of shape (alphas, folds)
+        Its held-out errors. Responses in different units are weighted by their inverse variances.
+    cv_results_ : dict
+        One row per convex candidate: its best settings, `mean_error`, and the `standard_error` of
+        its difference from `best_estimator_`, which is row `best_index_`.
+    empty_error_ : float
+        The held-out error of the model with no coefficients.
+    notes_ : list of str
+        What the search noticed about the samples, and how it allowed for that.
+    """
+
+    single_type = TensorRegression

@@ -1,0 +1,173 @@
+"""Fitting with settings chosen by cross-validation."""
+
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tenreg.inference.fit import LinearFit
+from tenreg.models.inputs.data import Data
+from tenreg.models.inputs.labels import same_samples
+from tenreg.models.inputs.settings import checked_switch, warn_if_unconverged
+from tenreg.models.tensor.base import TensorModel
+from tenreg.models.tensor.single import SingleFit
+from tenreg.problem.problem import Settings
+from tenreg.progress import Progress
+from tenreg.selection.averaging import Member, average
+from tenreg.selection.candidates.base import Candidate, Curve
+from tenreg.selection.candidates.convex import Convex
+from tenreg.selection.dependence import Dependence
+from tenreg.selection.folds import checked_groups, make_folds, makes_folds
+from tenreg.selection.grids import is_count
+from tenreg.selection.options import is_auto
+from tenreg.selection.search import Search
+from tenreg.selection.space import Space
+from tenreg.selection.validation import Validation
+
+# Settings that pass unchanged into `best_params_` when they are not the default.
+SHARED_SETTINGS = (
+    "scale_per",
+    "mask",
+    "sample_shape",
+    "unpenalized",
+    "fit_intercept",
+    "tol",
+    "max_iter",
+    "random_state",
+    "class_weight",
+)
+
+
+@dataclass(eq=False, repr=False)
+class SearchedFit(TensorModel):
+    """A tensor model that chooses its settings."""
+
+    penalty: Any = "auto"
+    _: KW_ONLY
+    average: Any = "auto"
+    alphas: Any = 50
+    eps: float = 1e-3
+    cv: Any = "auto"
+    ridge: Any = "auto"
+    debias: Any = "auto"
+    standardize: Any = "auto"
+    n_jobs: int | None = None
+
+    #: The class of `best_estimator_`.
+    single_type: ClassVar[type[SingleFit]]
+    #: Candidates to average beside the built-in ones.
+    extra_candidates: ClassVar[tuple[Candidate, ...]] = ()
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        confounders: Any = None,
+    ) -> Self:
+        """Cross-validate the candidates, then fit the best to all the data.
+
+        `groups` labels samples that must share a fold, such as one subject's trials. The other
+        arguments are those of `TensorRegression.fit`.
+        """
+        averages = checked_switch("average", self.average)
+        averages = is_auto(self.penalty) and self.rank is None if averages is None else averages
+        is_tuned = is_count(self.alphas)
+        data, settings = self._prepare(X, y, sample_weight, confounders, is_tuned)
+        scales = checked_switch("scale_responses", self.scale_responses)
+        balanced = is_tuned and self.standardize is not False if scales is None else scales
+        folds, notes = self._folds(data, same_samples(X, groups, "groups"), settings, balanced)
+        space = Space(
+            folds,
+            settings,
+            **{name: getattr(self, name) for name in Space.SETTINGS},
+            scale_responses=scales,
+        )
+        with Progress(self.verbose) as progress:
+            search = Search(space, self.n_jobs, progress)
+            best, members = search.run(averages, self.extra_candidates)
+            whole, curves, empty = folds.whole, search.convex_curves(), search.empty
+            del folds, space, search
+            progress.stage("Fitting all the samples", len(members))
+            single = self._store_best(replace(data, dataset=whole), best, settings)
+            self._store_coefficients(
+                data, average(members, whole, {best: single}, progress.advance)
+            )
+        self._store_results(best, curves, members)
+        self.empty_error_, self.notes_ = empty.mean, notes
+        # Curves on the way to the best were solved roughly on purpose.
+        precise = [
+            curve for curve in curves if curve.candidate.settings.max_iter == settings.max_iter
+        ]
+        gaps = [trial.gap for curve in precise for trial in curve.trials]
+        self.converged_ = warn_if_unconverged(max([self.dual_gap_, *gaps]), settings)
+        return self
+
+    def _folds(
+        self, data: Data, groups: Any, settings: Settings, balanced: bool
+    ) -> tuple[Validation, list[str]]:
+        dataset, loss, ours = data.dataset, data.dataset.loss, makes_folds(self.cv)
+        groups, dependence = checked_groups(groups, len(loss.targets)), None
+        if ours or is_count(self.alphas):
+            dependence = Dependence.find(dataset, groups)
+        strata = loss.strata
+        splits = make_folds(
+            self.cv,
+            loss.targets.reshape(-1, *dataset.responses) if strata is None else strata,
+            loss.folds.weights,
+            dependence.groups if dependence and ours else groups,
+            settings.seed,
+            stratify=strata is not None,
+            shuffle=not (dependence and dependence.is_serial),
+        )
+        notes = dependence.notes() if dependence and ours else []
+        folds = Validation(dataset, splits, settings.tol, dependence, balanced)
+        if folds.balance is not None:
+            notes.append(
+                "The responses differ in size, so errors weigh each by its inverse variance."
+            )
+        return folds, notes
+
+    def _store_best(self, data: Data, best: Curve[Convex], settings: Settings) -> LinearFit:
+        """Fit the best single model, and take over its results."""
+        candidate, setting = replace(best.candidate, settings=settings), best.best.setting
+        fit, params = candidate.fit(data.dataset, setting), candidate.params(setting)
+        defaults = {field.name: field.default for field in fields(self)}
+        shared = {name: getattr(self, name) for name in SHARED_SETTINGS if name in defaults}
+        params |= {name: v for name, v in shared.items() if not np.array_equal(v, defaults[name])}
+        self.best_params_ = params | ({"drop_outliers": True} if len(data.outliers) else {})
+        self.best_estimator_ = single = self.single_type(**self.best_params_)
+        choice = replace(candidate.choice, ridge=params["ridge"])
+        for model, alpha in (self, params["alpha"]), (single, fit.solution.alpha):
+            model._store(data, fit, choice, alpha, setting.fraction, settings.tol)
+        single.converged_ = single.dual_gap_ <= settings.tol
+        return fit
+
+    def _store_results(
+        self, best: Curve[Convex], curves: list[Curve[Convex]], members: list[Member]
+    ) -> None:
+        from pandas import DataFrame
+
+        # Where no refit was tried, the convex fit's error stands in.
+        fractions = 0.0, best.best.setting.fraction
+        trials = [t for f in fractions for t in best.trials if t.setting.fraction == f]
+        path = {trial.setting.strength: trial for trial in trials}.values()
+        self.alphas_ = np.array([best.candidate.params(trial.setting)["alpha"] for trial in path])
+        self.mse_path_ = np.array([trial.score.by_fold for trial in path])
+        params = [curve.candidate.params(curve.best.setting) for curve in curves]
+        names = "penalty", "alpha", "ridge", "debias", "standardize", "smooth"
+        self.cv_results_ = {
+            "params": params,
+            **{name: [row.get(name) for row in params] for name in names},
+            "mean_error": np.array([curve.score.mean for curve in curves]),
+            "standard_error": np.array(
+                [curve.score.standard_error(best.score) for curve in curves]
+            ),
+        }
+        self.best_index_ = curves.index(best)
+        self.members_ = DataFrame(
+            [(curve.candidate.name, weight, curve.score.mean) for curve, weight in members],
+            columns=["candidate", "weight", "mean_error"],
+        )

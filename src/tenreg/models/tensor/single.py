@@ -1,0 +1,87 @@
+"""Fitting at one setting."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tenreg.inference.debias import debias_fraction, takes_rank
+from tenreg.inference.fit import fit_convex
+from tenreg.inference.pivotal import pivotal_alpha
+from tenreg.models.inputs.settings import checked_alpha, checked_switch, warn_if_unconverged
+from tenreg.models.tensor.base import TensorModel
+from tenreg.penalties import L1
+from tenreg.problem.condensing import condensed
+from tenreg.problem.dataset import Choice, Dataset
+from tenreg.problem.problem import Solution
+
+# About as many fits as finding the noise level takes.
+PIVOTAL_FITS = 5
+
+
+@dataclass(eq=False, repr=False)
+class SingleFit(TensorModel):
+    """A tensor model whose settings the user gives."""
+
+    penalty: Any = L1()  # noqa: RUF009 - penalties are immutable
+    _: KW_ONLY
+    alpha: Any = "pivotal"
+    ridge: Any = 0.0
+    debias: Any = False
+    standardize: Any = "auto"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, confounders: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array of shape (n, ...)
+        y : array of shape (n, ...)
+            In regression, NaN marks a missing response.
+        sample_weight : array of shape (n,), optional
+        confounders : array or DataFrame with n rows, optional
+            Fitted without penalty. Text and categorical columns are coded as indicators.
+        """
+        given, fraction = checked_alpha(self.alpha, "pivotal"), debias_fraction(self.debias)
+        pivotal = given is None and self.penalty is not None
+        data, settings = self._prepare(X, y, sample_weight, confounders, pivotal)
+        dataset = condensed(data.dataset, PIVOTAL_FITS if pivotal else 1, settings.tol)
+        choice = Choice(self.penalty, self.ridge, False, self.smooth)
+        choice = with_scaling(dataset, choice, self.standardize, self.scale_responses, pivotal)
+        penalty = dataset.resolve(self.penalty)
+        if self.rank is not None and not (
+            fraction and takes_rank(penalty, dataset.shape, self.rank)
+        ):
+            raise ValueError(
+                f"rank={self.rank!r} needs debias=True and a low-rank penalty, with one number for "
+                "all or one for each of its slices, axes or pairs."
+            )
+        alpha, start = 0.0 if penalty is None else given or 0.0, None
+        self.__dict__.pop("sigma_", None)
+        if pivotal:
+            alpha, sigma, start = pivotal_alpha(dataset, choice, settings)
+            if dataset.loss.is_quadratic:
+                self.sigma_ = sigma
+        key = choice.penalty, dataset.covariates, dataset.responses
+        if self.warm_start and start is None and getattr(self, "_restart", [None])[0] == key:
+            start = self._restart[1]
+        fit = fit_convex(dataset, choice, alpha, settings, fraction, self.rank, start)
+        self._store(data, fit, choice, alpha, fraction, settings.tol)
+        kept = replace(fit.solution, predictions=np.zeros(0)) if self.warm_start else None
+        self._restart: tuple[Any, Solution | None] = key, kept
+        self.converged_ = warn_if_unconverged(self.dual_gap_, settings)
+        return self
+
+
+def with_scaling(
+    dataset: Dataset, choice: Choice, standardize: Any, scale_responses: Any, pivotal: bool
+) -> Choice:
+    """Settle the scaling. One pivotal alpha only suits columns, and responses, of like sizes."""
+    columns = checked_switch("standardize", standardize)
+    responses = checked_switch("scale_responses", scale_responses)
+    if responses is None:
+        responses = pivotal and columns is not False and dataset.response_scales_differ()
+    if columns is None:
+        columns = pivotal and dataset.scales_differ()
+    columns = columns or dataset.scale_per is not None
+    return replace(choice, standardize=columns, scale_responses=responses)

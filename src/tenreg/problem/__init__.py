@@ -1,0 +1,1 @@
+"""The data, loss and folds, and the convex problems made from them."""

@@ -1,0 +1,190 @@
+"""One data set and its folds, from which problems with different settings are made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tenreg.designs.base import Design
+from tenreg.designs.folds import Folds
+from tenreg.losses import Loss, SquaredLoss
+from tenreg.losses.quadratic import Quadratic
+from tenreg.numerics.arrays import Axes, divide
+from tenreg.penalties.axes import Names, positions
+from tenreg.penalties.base import Penalty
+from tenreg.problem.problem import Problem
+from tenreg.problem.scaling import column_scales, spreads_differ
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The settings that define a problem, apart from alpha, as a user would write them."""
+
+    penalty: Penalty | None
+    ridge: Any = 0.0
+    standardize: bool = False
+    smooth: Mapping[Any, float] | None = None
+    scale_responses: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Data, loss and folds.
+
+    Attributes
+    ----------
+    covariates, responses : tuple of int
+        The shapes of one sample of X and of y.
+    names : sequence of str or None
+        The names of the coefficients' axes.
+    centred : bool
+        Whether the model has an intercept.
+    scale_per : tuple of int or None
+        The covariate axes that scales vary along, if the user chose them.
+    source : Dataset or None
+        The real samples, if these rows only have their moments.
+    """
+
+    design: Design
+    loss: Loss
+    covariates: Axes
+    responses: Axes
+    names: Names = None
+    centred: bool = True
+    scale_per: Axes | None = None
+    memory: float = 1e9
+    source: Dataset | None = None
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers of a cluster rebuild copies of the design faster than they could receive them.
+        return self.__dict__ | {"cache": {}, "source": None}
+
+    @property
+    def shape(self) -> Axes:
+        """The shape of the coefficient tensor."""
+        return self.covariates + self.responses
+
+    def with_folds(self, membership: np.ndarray) -> Dataset:
+        """Return the dataset whose folds train on each row as often as `membership` says."""
+        loss = replace(self.loss, folds=replace(self.loss.folds, membership=membership))
+        return replace(self, loss=loss.with_finite_optimum(), cache={})
+
+    def without(self, rows: np.ndarray) -> Dataset:
+        """Return the dataset with no weight on some rows."""
+        weights = self.loss.folds.weights.copy()
+        weights[rows] = 0
+        loss = replace(self.loss, folds=Folds.whole(weights)).with_finite_optimum()
+        return replace(self, loss=loss, cache={}) if len(rows) else self
+
+    def complete(self, partial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each fold's free terms and predictions, given the covariates' share of those."""
+        problem = self.problem(Choice(None))[0]
+        partial = partial + np.zeros((problem.n_folds, *self.loss.targets.shape))
+        return problem.complete(partial, np.arange(problem.n_folds), partial)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether X is held whole, so that a few more passes over it cost little."""
+        return not self.design.is_stored and self.design.product_cost() == prod(self.design.shape)
+
+    @cached_property
+    def response_spreads(self) -> np.ndarray:
+        """The variance of each response that the free terms leave, in all the samples."""
+        loss = replace(self.loss, folds=Folds.whole(self.loss.folds.weights))
+        if not isinstance(loss, SquaredLoss):
+            return np.ones(loss.targets.shape[1])
+        return divide(np.sum(loss.target_image[0] ** 2, axis=0), loss.weights[0].sum(axis=0))
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """The variance of each column, from each fold's training rows."""
+        return self.design.spreads(self.loss.folds, self.centred)
+
+    def resolve(self, penalty: Penalty | None) -> Penalty | None:
+        """Return a user's penalty with its axes as positions."""
+        if not isinstance(penalty, Penalty | None):
+            raise ValueError(f"penalty must be a penalty such as L1(), or None; got {penalty!r}.")
+        return penalty and penalty.resolve(self.shape, self.names)
+
+    def problem(self, choice: Choice) -> tuple[Problem, Penalty | None]:
+        """Return the problem, and the penalty resolved against it."""
+        penalty = self.resolve(choice.penalty)
+        loss, scales = self.loss, np.ones(1)
+        multiplier = self.multiplier(penalty) if choice.standardize else None
+        if choice.scale_responses and loss.is_quadratic:
+            groups = self._scale_groups(penalty, tuple(range(len(self.responses))))
+            scales = column_scales(self.response_spreads.reshape(1, *self.responses), groups)[0]
+            loss = replace(loss, targets=loss.targets / scales)
+        problem = Problem(
+            self.design,
+            loss,
+            self.covariates,
+            self.responses,
+            self._quadratic(choice),
+            multiplier,
+            self.memory,
+            self.cache,
+            response_scales=scales,
+        )
+        return problem, penalty
+
+    def multiplier(self, penalty: Penalty | None = None) -> np.ndarray:
+        """Return the ``(folds, columns, 1)`` factors that standardize X for a penalty."""
+        axes = range(len(self.covariates)) if self.scale_per is None else self.scale_per
+        groups = self._scale_groups(penalty, tuple(axes))
+        return 1 / column_scales(self.spreads.reshape(-1, *self.covariates), groups)[..., None]
+
+    def _scale_groups(self, penalty: Penalty | None, axes: Axes) -> list[Axes]:
+        """Split `axes` into sets. The scales are a product of one array over each set."""
+        if penalty is None or penalty.low_rank() is None:
+            return [axes]
+        if penalty.subspace(self.shape) is not None:
+            # Any other scaling would take the coefficients out of the penalty's subspace.
+            return [()]
+        # One scale per entry would destroy the rank of the coefficients.
+        return [(axis,) for axis in axes] or [()]
+
+    def _quadratic(self, choice: Choice) -> Quadratic:
+        try:
+            ridge = np.array(choice.ridge, dtype=float)
+            spread = np.broadcast_to(ridge, self.shape) if ridge.ndim else ridge
+        except TypeError, ValueError:
+            raise ValueError(
+                f"ridge must be a number or an array that broadcasts to {self.shape}."
+            ) from None
+        if not 0 <= ridge.min() <= ridge.max() < np.inf:
+            raise ValueError("ridge must be finite and not negative.")
+        uniform = ridge.min() == ridge.max()
+        ridge = (
+            np.full((1, 1), ridge.min()) if uniform else spread.reshape(self.design.shape[1], -1)
+        )
+        if not isinstance(choice.smooth, Mapping | None):
+            raise ValueError(
+                f"smooth maps axes to strengths, as in {{0: 1.0}}; got {choice.smooth!r}."
+            )
+        roughness = []
+        for spec, strength in (choice.smooth or {}).items():
+            if isinstance(strength, str) or not 0 <= strength < np.inf:
+                raise ValueError(f"The strength of smooth must be a number >= 0; got {strength!r}.")
+            axes = positions(spec, len(self.shape), self.names)
+            roughness += [
+                (axis, float(strength)) for axis in axes if strength and self.shape[axis] > 1
+            ]
+        return Quadratic(ridge, tuple(roughness), self.shape)
+
+    def typical_curvature(self, standardize: bool) -> float:
+        """Return the loss's mean second derivative along one coefficient."""
+        variance = 1.0 if standardize else float(self.spreads.mean())
+        return self.loss.typical_curvature * (variance or 1.0)
+
+    def scales_differ(self) -> bool:
+        """Say whether the columns' spreads differ by more than sampling would explain."""
+        return spreads_differ(self.spreads.mean(axis=0), self.loss.folds.sizes.mean())
+
+    def response_scales_differ(self) -> bool:
+        """Say the same of the responses."""
+        return spreads_differ(self.response_spreads, self.loss.folds.sizes.mean())

@@ -1,0 +1,52 @@
+"""Averaging candidates, with weights from their out-of-fold errors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tenreg.inference.fit import LinearFit
+from tenreg.numerics.arrays import divide
+from tenreg.problem.dataset import Dataset
+from tenreg.selection.candidates.base import Curve
+
+# A lighter member is not worth fitting, and one with the larger share stands alone.
+LEAST_WEIGHT, CLEAR_WIN = 0.05, 0.85
+
+
+class Member(NamedTuple):
+    """A candidate at its best setting, and its share of the average."""
+
+    curve: Curve
+    weight: float
+
+
+def weigh(curves: Sequence[Curve]) -> list[Member]:
+    """Return the members, heaviest first.
+
+    One that is z paired standard errors behind the best weighs ``exp(-z^2 / 2)`` times as much: the
+    likelihood of its being as good.
+    """
+    best = min(curves, key=lambda curve: curve.score.mean).score
+    behind = np.array([curve.score.mean - best.mean for curve in curves])
+    noise = np.array([curve.score.standard_error(best) for curve in curves])
+    weights = np.exp(-(np.minimum(divide(behind, noise + 1e-9 * behind), 10) ** 2) / 2)
+    order = np.argsort(-weights, kind="stable")
+    count = np.count_nonzero(weights[order] >= LEAST_WEIGHT * np.cumsum(weights[order]))
+    kept = order[: 1 if 1 / weights[order[:count]].sum() >= CLEAR_WIN else count]
+    return [Member(curves[at], float(weights[at] / weights[kept].sum())) for at in kept]
+
+
+def average(
+    members: Sequence[Member],
+    data: Dataset,
+    known: Mapping[Curve, LinearFit],
+    tick: Callable[[], None],
+) -> LinearFit:
+    """Fit the members that are not `known` yet to all the samples, and average them."""
+    coef, free = np.zeros(()), np.zeros(())
+    for curve, weight in members:
+        fit = known.get(curve) or curve.candidate.fit(data, curve.best.setting)
+        coef, free = coef + weight * fit.coef, free + weight * fit.free
+        tick()
+    return LinearFit(coef, free)

@@ -1,0 +1,1 @@
+"""What the search compares, one family a file."""

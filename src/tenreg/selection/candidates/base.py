@@ -1,0 +1,58 @@
+"""What the search asks of a kind of model, and how it records the answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tenreg.inference.fit import LinearFit
+from tenreg.problem.dataset import Dataset
+from tenreg.selection.validation import Score, Trial, Validation
+
+
+class Candidate(ABC):
+    """A way to fit a linear model, with a grid of settings to choose from."""
+
+    @property
+    def name(self) -> str:
+        """What tables and summaries call it."""
+        return type(self).__name__
+
+    @abstractmethod
+    def cross_validate(self, folds: Validation) -> Iterator[Trial]:
+        """Yield ``folds.trial(setting, out-of-fold predictions)`` along the grid."""
+
+    @abstractmethod
+    def fit(self, data: Dataset, setting: Any) -> LinearFit:
+        """Fit all the samples at one setting."""
+
+    def best(self, trials: list[Trial]) -> Trial:
+        """Return the trial to fit. A later one must be ahead by more than rounding."""
+        least = min(trial.score.mean for trial in trials)
+        return next(trial for trial in trials if trial.score.mean <= least * (1 + 1e-9))
+
+
+@dataclass(frozen=True, eq=False)
+class Curve[Kind: Candidate]:
+    """A candidate's trials, and the one that stands for it."""
+
+    candidate: Kind
+    trials: list[Trial]
+    best: Trial
+
+    @classmethod
+    def of(
+        cls, folds: Validation, candidate: Kind, tick: Callable[[], None] | None = None
+    ) -> Curve[Kind]:
+        """Cross-validate a candidate."""
+        trials = []
+        for trial in candidate.cross_validate(folds):
+            trials.append(trial)
+            if tick:
+                tick()
+        return cls(candidate, trials, candidate.best(trials))
+
+    @property
+    def score(self) -> Score:
+        """That of the best trial."""
+        return self.best.score

@@ -1,0 +1,121 @@
+"""Ridge under a Gaussian prior on the coefficients, solved on each fold's principal components."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenreg.inference.fit import LinearFit
+from tenreg.problem.dataset import Dataset
+from tenreg.selection.candidates.base import Candidate
+from tenreg.selection.candidates.convex import Setting
+from tenreg.selection.validation import Trial, Validation
+from tenreg.selection.walk import walk
+from tenreg.solvers.methods.eigenbasis import Eigenbasis, EigenRidge, split_free
+
+# Neighbouring ridges differ by these factors: where each has a formula, and where each is a descent.
+FINE_STEP, COARSE_STEP = 2.0, 3.0
+# The tolerance of a descent, and its most steps.
+ROUGH = 1e-4, 60
+
+
+@dataclass(frozen=True)
+class Root:
+    """L, where the prior's covariance is ``L L'``: scales, times one matrix for each of some axes."""
+
+    scales: np.ndarray
+    shape: tuple[int, ...] = ()
+    factors: tuple[np.ndarray | None, ...] = ()
+
+    def rows(self, matrix: np.ndarray) -> np.ndarray:
+        """Return ``matrix @ L``."""
+        return along_axes(matrix * self.scales, self.shape, self.factors)
+
+    def coef(self, white: np.ndarray) -> np.ndarray:
+        """Return ``L @ white``."""
+        transposed = [None if factor is None else factor.T for factor in self.factors]
+        return (along_axes(white.T, self.shape, transposed) * self.scales).T
+
+
+def along_axes(matrix: np.ndarray, shape: tuple[int, ...], factors: Any) -> np.ndarray:
+    """Multiply flat samples of some `shape` by a matrix, or by None, along each axis."""
+    result = matrix
+    for axis, factor in enumerate(factors):
+        if factor is not None and axis == len(shape) - 1:
+            result = result.reshape(-1, shape[axis]) @ factor
+        elif factor is not None:
+            result = factor.T @ result.reshape(-1, shape[axis], int(np.prod(shape[axis + 1 :])))
+    return result.reshape(matrix.shape)
+
+
+class GaussianPrior(Candidate):
+    """A subclass states the prior's covariance. Cross-validation chooses its overall size."""
+
+    @abstractmethod
+    def root(self, data: Dataset, fold: int, matrix: np.ndarray) -> Root:
+        """Return a fold's prior. `matrix` is all of X, less what that fold's free terms explain."""
+
+    def _solver(self, data: Dataset) -> tuple[EigenRidge, Eigenbasis, Root]:
+        """Return the solver of all folds, and the last one's components and prior."""
+        matrix, loss, bases = data.design.rows(np.arange(data.design.shape[0])), data.loss, []
+        for fold, shares in enumerate(loss.folds.shares):
+            free, left = split_free(matrix, loss, fold)
+            root = self.root(data, fold, left)
+            bases.append(Eigenbasis.of(free, root.rows(left), shares))
+        return EigenRidge(bases, loss), bases[-1], root
+
+    def ridges(self, variances: np.ndarray, data: Dataset) -> np.ndarray:
+        """Return ridges from where all components are shrunk away to where none is."""
+        if not len(variances):
+            return np.ones(1)
+        top, step = 30 * data.loss.typical_curvature * variances[0], FINE_STEP
+        bottom = variances[-1] / 100
+        if not data.loss.is_quadratic:
+            # As classes come apart, the curvature of the loss fades.
+            bottom, step = min(bottom, 1e-5 * np.median(variances)), COARSE_STEP
+        return top / step ** np.arange(1 + np.log(min(top / bottom, 1e13)) / np.log(step))
+
+    def cross_validate(self, folds: Validation) -> Iterator[Trial]:
+        data, (solver, basis, _) = folds.dataset, self._solver(folds.dataset)
+        ridges, loss = self.ridges(basis.variances, data), data.loss
+        held_out = [own[folds.rows[folds.folds == at]] for at, own in enumerate(solver.features)]
+        empty = loss.values(data.complete(np.zeros((1, 1, 1)))[1]).sum()
+
+        def trial(ridge: float, coef: np.ndarray) -> Trial:
+            predictions = np.concatenate([*map(np.matmul, held_out, coef, strict=True)])
+            training = float(solver.losses(coef).sum() / (empty or 1.0))
+            return folds.trial(Setting(float(ridge)), predictions, training=training)
+
+        trials = map(trial, ridges, solver.path(ridges, *ROUGH), strict=True)
+        if loss.is_plain:
+            return trials
+        # Until the weaker components take part, the error may be flat for decades.
+        weak = loss.typical_curvature * np.median(basis.variances) if len(basis.variances) else 0
+        return walk(
+            trials,
+            lambda own: own.score.mean,
+            patience=2,
+            is_early=lambda own: own.setting.strength > weak and own.training > 0.3,
+        )
+
+    def fit(self, data: Dataset, setting: Setting) -> LinearFit:
+        solver, basis, root = self._solver(data)
+        coef = next(solver.path(np.array([setting.strength]), ROUGH[0] / 10, 2 * ROUGH[1]))
+        return LinearFit.around(data, root.coef(basis.to_coef(coef[0])))
+
+
+def powered_scales(data: Dataset, fold: int, power: float) -> np.ndarray:
+    """Return a power of the factors that would standardize the columns in a fold."""
+    multiplier = data.multiplier() if power else None
+    return np.ones(data.design.shape[1]) if multiplier is None else multiplier[fold, :, 0] ** power
+
+
+class HalfStandardized(GaussianPrior):
+    """Ridge halfway between raw and standardized columns (Pareto scaling)."""
+
+    name = "ridge, half standardized"
+
+    def root(self, data: Dataset, fold: int, matrix: np.ndarray) -> Root:
+        return Root(powered_scales(data, fold, 0.5))

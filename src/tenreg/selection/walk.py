@@ -1,0 +1,29 @@
+"""Walking down a grid of strengths until the held-out error has stopped falling."""
+
+from collections.abc import Callable, Iterable, Iterator
+from math import inf
+
+
+def walk[Step](
+    steps: Iterable[Step],
+    error: Callable[[Step], float],
+    *,
+    patience: int,
+    is_early: Callable[[Step], bool] = lambda _: False,
+    required: int = 1,
+    planned: float = inf,
+) -> Iterator[Step]:
+    """Yield `steps` until `patience` in a row have not lowered the error.
+
+    The first `required` are always taken. While a step `is_early`, a flat error is a plateau and
+    not the end. Past the `planned` steps, the first that gains under 1% is the last.
+    """
+    fruitless, previous = 0, inf
+    for count, step in enumerate(steps, 1):
+        yield step
+        latest, is_extra = error(step), count >= planned
+        is_falling = latest < previous * (1 - (0.01 if is_extra else 1e-4))
+        fruitless = 0 if is_falling or is_early(step) else fruitless + 1
+        if count >= required and fruitless >= (1 if is_extra else patience):
+            return
+        previous = latest

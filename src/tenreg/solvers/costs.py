@@ -1,0 +1,170 @@
+"""What the ways to solve a problem cost, in multiplications at full speed.
+
+Every fitted constant of the solvers is here. They choose between routes to the same certified
+answer, so a poor estimate loses time and nothing else.
+"""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tenreg.designs.base import Design
+from tenreg.problem.problem import Problem
+from tenreg.problem.smooth import Smooth
+
+# Reading a matrix from memory takes as long as multiplying it by this many right-hand sides.
+MEMORY_SIDES = 5
+# One processor cycle, and the interpreter's work in one step of descent.
+CYCLE, INTERPRETED_STEP = 10, 5e6
+# As a rule, the sweeps that an alpha needs, and the steps that a batch needs besides one per alpha.
+SWEEPS_PER_ALPHA, STEPS_PER_BATCH = 10, 15
+# Wider Hessians outgrow the second cache.
+CACHED_WIDTH = 300
+# Descent gets at least so many steps before ADMM is set up.
+STEPS_BEFORE_ADMM = 120
+
+
+class Workload(NamedTuple):
+    """So many alphas on so many working columns, of which a share `density` is not zero.
+
+    `block` is the number of columns in one of the penalty's blocks. If `prepared`, the last batch
+    had the same columns and left their Gram matrices.
+    """
+
+    problem: Problem
+    alphas: int
+    width: int
+    block: int
+    density: float
+    prepared: bool
+
+    @property
+    def rows(self) -> int:
+        """The number of samples."""
+        return self.problem.design.shape[0]
+
+    @property
+    def sides(self) -> int:
+        """The right-hand sides of one alpha."""
+        return self.problem.n_folds * prod(self.problem.responses)
+
+    @property
+    def together(self) -> float:
+        """How many alphas descent takes at once."""
+        return min(self.alphas, max(10 / self.sides, 1))
+
+
+def row_products(design: Design, sides: int) -> float:
+    """A step's products with the design."""
+    return 2 * design.product_cost() * (sides + MEMORY_SIDES) + 20 * design.shape[0] * sides
+
+
+def gram_products(width: int, folds: int, sides: int) -> float:
+    """A step's products with Gram matrices."""
+    return width**2 * (sides + MEMORY_SIDES * min(sides, folds))
+
+
+def products(smooth: Smooth, sides: int) -> float:
+    """A step's products, by the route that `smooth` takes."""
+    if smooth.grams is None:
+        return row_products(smooth.design, sides)
+    return gram_products(smooth.width, smooth.grams.shape[0], sides)
+
+
+def grams_pay(design: Design, folds: int, known: int, sides: int, steps: float) -> bool:
+    """Say whether Gram matrices, of which `known` columns exist, pay within so many steps."""
+    rows, width = design.shape
+    saved = row_products(design, sides) + 1e6 - gram_products(width, folds, sides)
+    return steps * saved > 0.6 * (rows + 200 * folds) * (width**2 - known**2)
+
+
+def descent_steps(work: Workload) -> float:
+    """The steps that descent expects to take. With more columns than rows, it is the slower."""
+    return (STEPS_PER_BATCH + work.together) * (2 if work.width > work.rows else 1)
+
+
+def descent(work: Workload) -> float:
+    """Proximal gradient descent, by the rows or by Gram matrices."""
+    sides, width = work.together * work.sides, work.width
+    steps = descent_steps(work) * work.alphas / work.together
+    rest = steps * (INTERPRETED_STEP + 120 * sides * width) * (2.5 if work.block > 1 else 1)
+    each = steps * (sides + 4) * width
+    by_grams = _gram(work) + each * width if work.problem.loss.is_plain else np.inf
+    return rest + min(by_grams, each * 2 * work.rows)
+
+
+def _gram(work: Workload) -> float:
+    return 0 if work.prepared else work.rows * work.width**2 / 2
+
+
+def sweep(work: Workload) -> float:
+    """One sweep of coordinate descent over all folds and responses. Zeros cost little."""
+    row = 40 + work.width / (4 if work.width < CACHED_WIDTH else 2)
+    return CYCLE * work.sides * work.width * (15 + work.density * row)
+
+
+def most_sweeps(work: Workload) -> int:
+    """After how many sweeps a problem is left to methods that mind conditioning less."""
+    return max(int(CYCLE * 3e7 / sweep(work._replace(density=0.5))), 300)
+
+
+def coordinate_descent(work: Workload) -> float:
+    """Sweeps, with the Gram matrices and their rotation unless those are `prepared`."""
+    width, size = work.width, work.block
+    rotation = (size > 1) * width * (width * (10 + size / 3) + 1000 + 300 * size + size**2)
+    setup = (
+        0 if work.prepared else CYCLE * (work.problem.n_folds * (10 * width**2 + rotation) + 5e5)
+    )
+    return _gram(work) + setup + work.alphas * SWEEPS_PER_ALPHA * sweep(work)
+
+
+def prox_newton(work: Workload) -> float:
+    """One quadratic model. Two or so are needed, but descent takes twice its usual steps too."""
+    gram = _gram(work)
+    models = work.problem.n_folds * (gram + 10 * CYCLE * work.rows * work.width)
+    return models - gram + coordinate_descent(work)
+
+
+def descent_step(work: Workload) -> float:
+    """One step of descent on the whole batch."""
+    return descent(work) / descent_steps(work)
+
+
+def reweighting(work: Workload) -> float:
+    """From a warm start, one Newton step between two fits is enough as a rule."""
+    n, w, q = work.rows, work.width, prod(work.problem.responses)
+    fit = n * n * (w / 2 + 2 * n + 2 * q) + n * w * q
+    hessian = n * n * w + w * w * (n + q + 300) / 2
+    steps = 1.2 * (2 * fit + hessian + 4e7) / (w * q * (min(2 * n, w) + 150) + 2e6)
+    return steps * descent_step(work)
+
+
+def admm(work: Workload) -> float:
+    """The decomposition that ADMM needs."""
+    short, long = sorted((work.rows, work.width))
+    step = short * long * max(work.alphas * work.sides, 12) + INTERPRETED_STEP
+    steps = work.problem.n_folds * short**2 * (long + 12.5 * short) / step
+    return max(steps, STEPS_BEFORE_ADMM) * descent_step(work)
+
+
+def steps_per_rescaling(smooth: Smooth, problems: int, blocks: float) -> float:
+    """How many steps cost as much as rescaling so many blocks of each problem."""
+    by_rows = smooth.design.shape[0] * blocks * (blocks / 2 + 200)
+    hessian = by_rows if smooth.grams is None else 100 * smooth.width * blocks
+    own = hessian + blocks**3 + 300 * blocks**2 + 4e6
+    return 2 + problems * own / (products(smooth, problems) + 4e6)
+
+
+def has_eigenbases(problem: Problem, budget: float = 6e10) -> bool:
+    """Say whether every fold's principal components fit in memory and in `budget`."""
+    (rows, columns), folds = problem.design.shape, problem.n_folds
+    short = min(rows, columns)
+    fits = 8 * rows * ((folds + 4) * columns + 3 * folds * short) <= problem.memory / 2
+    return fits and folds * short * (rows * columns + 8 * short**2) <= budget
+
+
+def ridge_is_direct(problem: Problem, decompositions: int) -> bool:
+    """Say whether so many singular value decompositions are faster than descent."""
+    rows, columns = problem.design.shape
+    return decompositions * rows * columns * min(rows, columns) <= 1.5e9

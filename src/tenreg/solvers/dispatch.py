@@ -1,0 +1,123 @@
+"""Which method iterates on a working set.
+
+The cheapest that applies goes first, until it has spent what the runner-up would cost. Its own
+estimate then rises to twice that, so no method wastes more than a few times the best one's work.
+"""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from tenreg.problem.problem import Settings
+from tenreg.solvers import costs
+from tenreg.solvers.costs import Workload
+from tenreg.solvers.methods.admm import Admm
+from tenreg.solvers.methods.atoms import Atoms
+from tenreg.solvers.methods.base import Job, Method
+from tenreg.solvers.methods.coordinate import CoordinateDescent
+from tenreg.solvers.methods.fista import Fista
+from tenreg.solvers.methods.iterate import Iterates
+from tenreg.solvers.methods.prox_newton import ProxNewton
+from tenreg.solvers.methods.reweighting import Reweighting
+from tenreg.solvers.working.working_set import WorkingSet
+
+METHODS: list[type[Method]] = [CoordinateDescent, ProxNewton, Reweighting, Fista, Admm, Atoms]
+
+
+class Dispatcher:
+    """Runs methods on batch after batch, and remembers which did badly.
+
+    Attributes
+    ----------
+    needed : dict
+        For each method, the steps of descent that it is known to cost at least.
+    steps_per_check : float
+        How many of the latest steps cost as much as one check on all the data.
+    """
+
+    def __init__(self, settings: Settings, needs_ridge: bool) -> None:
+        self.settings, self.needs_ridge = settings, needs_ridge
+        self.needed: dict[Method, float] = {method(): 0.0 for method in METHODS}
+        self.steps_per_check, self._density = 50.0, 0.5
+        self._last: Method | None = None
+        self._prepared: tuple[int, bool] | None = None
+
+    def _workload(self, working: WorkingSet, alphas: int, newcomers: int = 0) -> Workload:
+        problem, width = working.problem, working.width + newcomers
+        named = working.penalty.block_axes(len(problem.shape)) if working.is_euclidean() else None
+        sizes = enumerate(problem.covariates)
+        block = 1 if named is None else prod(size for axis, size in sizes if axis not in named)
+        prepared = self._prepared == (width, working.single)
+        return Workload(problem, alphas, max(width, 1), block, self._density, prepared)
+
+    def _ranked(self, working: WorkingSet, work: Workload) -> list[tuple[float, Method]]:
+        """Return the methods that apply, cheapest first, with their costs in steps of descent."""
+        step = costs.descent_step(work)
+        options = [
+            (max(method.cost(working, work) / step, needed), method)
+            for method, needed in self.needed.items()
+            if needed < np.inf and method.applies(working, work)
+        ]
+        return sorted(options, key=lambda option: option[0])
+
+    def first(self, working: WorkingSet, alphas: int = 1, newcomers: int = 0) -> Method:
+        """Return the method that would go first, once so many more columns have joined."""
+        return self._ranked(working, self._workload(working, alphas, newcomers))[0][1]
+
+    def may_chain(self, working: WorkingSet) -> bool:
+        """Say whether a method that `chains_alphas` is in the running."""
+        ranked = self._ranked(working, self._workload(working, 1))
+        return any(method.chains_alphas for _, method in ranked)
+
+    def refute(self) -> None:
+        """Hear that the check on all the data refuted the last method's result."""
+        if self._last is not None and self._last.is_fragile:
+            self.needed[self._last] = np.inf
+
+    def run(
+        self,
+        working: WorkingSet,
+        alphas: np.ndarray,
+        folds: np.ndarray,
+        batch: Iterates,
+        tol: np.ndarray,
+        steps_left: float,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Iterate in place; return which problems reached `tol`, and their gaps if those are final."""
+        work = self._workload(working, -(-len(alphas) // working.problem.n_folds))
+        batch.coef = working.reduce(batch.coef)
+        whole = job = Job(
+            working, work, alphas, folds, batch, tol, self.settings, self.needs_ridge, steps_left
+        )
+        todo, reached = np.arange(len(alphas)), np.zeros(len(alphas), dtype=bool)
+        while True:
+            (_, method), *rivals = self._ranked(working, work)
+            steps = method.most_steps or (np.ceil(rivals[0][0]) if rivals else np.inf)
+            if not method.chains_alphas:
+                job.iterates.curvature[job.iterates.curvature == 0] = (
+                    2 * working.curvatures().mean()
+                )
+            reached[todo], ran_out = method.run(job, steps)
+            if job is not whole:
+                batch.put(todo, job.iterates)
+            self._last, self.steps_per_check = method, job.steps_per_check or self.steps_per_check
+            self._prepared = (working.width, working.single) if method.chains_alphas else None
+            todo = todo[ran_out & (job.iterates.n_iter < self.settings.max_iter)]
+            if not len(todo):
+                self.needed[method] = 0.0
+                break
+            self.needed[method] = np.inf if method.most_steps else 2 * steps
+            job = replace(
+                whole,
+                alphas=alphas[todo],
+                folds=folds[todo],
+                iterates=batch.take(todo),
+                tol=tol[todo],
+                steps_left=job.steps_left + (0 if method.most_steps else steps),
+            )
+        # The last problem has the smallest alpha, and the next ones will be denser still.
+        last = batch.coef[-1]
+        self._density = min(1.3 * np.count_nonzero(last) / last.size + 0.003, 1.0)
+        batch.coef = working.expand(batch.coef)
+        return reached, job.gaps

@@ -1,0 +1,229 @@
+"""One pair's matrix during a fit: an array when it is small, factors when it is large."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from tenreg.designs.cells import PairCells, sample_product
+from tenreg.numerics.spectral import svd
+from tenreg.solvers.pairs.spectrum import (
+    MAX_PROVABLE_SIDE,
+    dense_norm,
+    leading_direction,
+    prove_norm,
+)
+
+# Directions tracked beyond the current rank; new components grow out of them.
+SPARE_DIRECTIONS = 8
+# Without a penalty a matrix has full rank, so it must be formed.
+MOST_FORMED_ENTRIES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """The matrix ``left @ diag(values) @ right.T``, and its entries where it is observed."""
+
+    left: np.ndarray
+    values: np.ndarray
+    right: np.ndarray
+    entries: np.ndarray
+
+
+@dataclass(frozen=True)
+class Move:
+    """A trial step, with squared distances from the extrapolated and the current matrix."""
+
+    to: Iterate
+    from_extrapolated: float
+    from_current: float
+
+
+class AbstractPairTerm(ABC):
+    """The last two iterates of a pair's matrix, and the proximal step between them.
+
+    A ``correlation`` is minus the loss gradient, at the observed entries. Its rows and columns sum to
+    zero because the main effects are projected out, so every iterate is doubly centred.
+    """
+
+    provable = True
+
+    def __init__(self, cells: PairCells, weight: float) -> None:
+        self.cells = cells
+        self.weight = weight
+        rows, cols = cells.shape
+        self.current = self.previous = Iterate(
+            np.zeros((rows, 0)), np.zeros(0), np.zeros((cols, 0)), np.zeros(len(cells.flat))
+        )
+
+    def accept(self, move: Move) -> None:
+        self.previous, self.current = self.current, move.to
+
+    def require_formable(self) -> None:
+        """Refuse a matrix that is too large for `settle_at`."""
+        rows, cols = self.cells.shape
+        if rows * cols > MOST_FORMED_ENTRIES:
+            raise ValueError(
+                f"alpha=0 would give a pair of {rows} x {cols} levels full rank, which is too "
+                "large. Give alpha a positive value."
+            )
+
+    def settle_at(self, entries: np.ndarray) -> None:
+        """End at the matrix that has these observed entries, and zeros elsewhere."""
+        left, values, right = _svd(self.cells.as_dense(entries))
+        rank = np.count_nonzero(values > 1e-10 * values[0])
+        self.current = Iterate(left[:, :rank], values[:rank], right[:, :rank], entries)
+
+    def seen_change(self, move: Move, momentum: float) -> float:
+        """Return the weighted square of the step, counting observed entries only."""
+        now, before = self.current.entries, self.previous.entries
+        change = move.to.entries - now - momentum * (now - before)
+        return float((self.cells.weights * change) @ change)
+
+    @abstractmethod
+    def propose(self, correlation: np.ndarray, momentum: float, step: float, alpha: float) -> Move:
+        """Extrapolate, step along ``correlation`` and shrink the singular values."""
+
+    @abstractmethod
+    def quick_norm(self, correlation: np.ndarray) -> float:
+        """Return a cheap lower bound on the spectral norm of ``correlation``."""
+
+    def estimated_norm(self, correlation: np.ndarray) -> float:
+        """Return the spectral norm of ``correlation``, or a close lower bound on it."""
+        return self.quick_norm(correlation)
+
+    def proved_norm(self, correlation: np.ndarray, guess: float) -> float:
+        """Return an upper bound on the spectral norm, no looser than a correct ``guess``."""
+        return self.quick_norm(correlation)
+
+
+class DensePairTerm(AbstractPairTerm):
+    """A matrix small enough for a full decomposition at every step."""
+
+    def __init__(self, cells: PairCells, weight: float) -> None:
+        super().__init__(cells, weight)
+        self._now = self._before = self._trial = np.zeros(cells.shape)
+
+    def propose(self, correlation: np.ndarray, momentum: float, step: float, alpha: float) -> Move:
+        start = self._now + momentum * (self._now - self._before)
+        left, values, right = _svd(start + self.cells.as_dense(step * correlation))
+        left, values, right = _shrink(left, values, right, step * alpha * self.weight)
+        self._trial = (left * values) @ right.T
+        return Move(
+            Iterate(left, values, right, self._trial.take(self.cells.flat)),
+            _square(self._trial - start),
+            _square(self._trial - self._now),
+        )
+
+    def accept(self, move: Move) -> None:
+        super().accept(move)
+        self._before, self._now = self._now, self._trial
+
+    def quick_norm(self, correlation: np.ndarray) -> float:
+        return dense_norm(self.cells.as_dense(correlation))
+
+
+class FactoredPairTerm(AbstractPairTerm):
+    """A matrix that is never formed.
+
+    Each step makes one pass of subspace iteration on "low rank plus sparse", from a basis that
+    contains the current row space. The step is then the exact proximal map within a subspace
+    that does at least as well as standing still, and the basis converges with the iterates.
+    """
+
+    def __init__(self, cells: PairCells, weight: float, rng: np.random.Generator) -> None:
+        super().__init__(cells, weight)
+        self.provable = min(cells.shape) <= MAX_PROVABLE_SIDE
+        self._rng = rng
+        self._basis = self._trial_basis = self._resized(self.current.right, rank=0)
+
+    def propose(self, correlation: np.ndarray, momentum: float, step: float, alpha: float) -> Move:
+        now, before = self.current, self.previous
+        scaled_left = now.left * now.values
+        start_left, start_right = scaled_left, now.right
+        if momentum:
+            start_left = np.hstack(
+                [(1 + momentum) * scaled_left, before.left * (-momentum * before.values)]
+            )
+            start_right = np.hstack([now.right, before.right])
+        push = self.cells.as_sparse(step * correlation)
+        columns = _orthonormal(start_left @ (start_right.T @ self._basis) + push @ self._basis)
+        basis, values, rotation = _svd(start_right @ (start_left.T @ columns) + push.T @ columns)
+        left, values, right = _shrink(columns @ rotation, values, basis, step * alpha * self.weight)
+        self._trial_basis = basis
+        entries = sample_product(left * values, right, self.cells.rows, self.cells.cols)
+        trial = Iterate(left, values, right, entries)
+        return Move(
+            trial,
+            _squared_distance(trial, start_left, start_right),
+            _squared_distance(trial, scaled_left, now.right),
+        )
+
+    def accept(self, move: Move) -> None:
+        super().accept(move)
+        self._basis = self._resized(self._trial_basis, len(move.to.values))
+
+    def quick_norm(self, correlation: np.ndarray) -> float:
+        return dense_norm(self.cells.as_sparse(correlation) @ self._basis)
+
+    def estimated_norm(self, correlation: np.ndarray) -> float:
+        # The direction stays in the basis, so that the next step can use what was missed.
+        direction = leading_direction(
+            self.cells.as_sparse(correlation), self.current.right, self._rng
+        )
+        self._basis = _orthonormal(np.hstack([self._basis, direction]))
+        return self.quick_norm(correlation)
+
+    def proved_norm(self, correlation: np.ndarray, guess: float) -> float:
+        if not correlation.any():
+            return 0.0
+        return prove_norm(self.cells.as_sparse(correlation), guess) if self.provable else guess
+
+    def _resized(self, basis: np.ndarray, rank: int) -> np.ndarray:
+        width = min(rank + max(SPARE_DIRECTIONS, rank // 4), *self.cells.shape)
+        if width <= basis.shape[1]:
+            return np.ascontiguousarray(basis[:, :width])
+        fresh = self._rng.standard_normal((len(basis), width - basis.shape[1]))
+        return _orthonormal(np.hstack([basis, fresh]))
+
+
+def pair_term(cells: PairCells, weight: float, rng: np.random.Generator) -> AbstractPairTerm:
+    """Choose how to hold a pair's matrix, by the cost of a full decomposition."""
+    short, long = sorted(cells.shape)
+    # Factors of a thin matrix, with their spare directions, are as large as the matrix.
+    if short <= 4 * SPARE_DIRECTIONS or short * short * long <= 150**3:
+        return DensePairTerm(cells, weight)
+    return FactoredPairTerm(cells, weight, rng)
+
+
+def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    left, values, right = svd(matrix)
+    return left, values, right.T
+
+
+def _shrink(
+    left: np.ndarray, values: np.ndarray, right: np.ndarray, threshold: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rank = np.count_nonzero(values > threshold + 1e-13 * values[0])
+    return left[:, :rank], values[:rank] - threshold, right[:, :rank]
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(linalg.qr(columns, mode="economic", check_finite=False)[0])
+
+
+def _square(matrix: np.ndarray) -> float:
+    return float(np.vdot(matrix, matrix))
+
+
+def _squared_distance(iterate: Iterate, left: np.ndarray, right: np.ndarray) -> float:
+    """Return the squared distance to ``left @ right.T``.
+
+    Splitting along the iterate's row space subtracts before squaring. Expanding the square
+    instead would lose every step shorter than 1e-8 of the matrix.
+    """
+    overlap = right.T @ iterate.right
+    outside = right - iterate.right @ overlap.T
+    beyond = float(np.vdot(left.T @ left, outside.T @ outside))
+    return _square(iterate.left * iterate.values - left @ overlap) + max(beyond, 0.0)

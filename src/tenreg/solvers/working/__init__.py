@@ -1,0 +1,1 @@
+"""The columns that a solve works on, and its smooth and non-smooth terms there."""
