@@ -15,6 +15,8 @@ import tenreg as tr
 from tenreg.designs.sparse import SparseDesign
 from tenreg.models.inputs.data import prepare
 from tenreg.problem.dataset import Choice
+from tenreg.selection.candidates.base import Curve
+from tenreg.selection.candidates.empty import Empty
 from tenreg.selection.validation import Validation
 from tenreg.solvers.path import solve
 from tenreg.problem.problem import Settings
@@ -147,7 +149,8 @@ def test_condensing_keeps_counts_spreads_and_standard_errors():
 
     def standard_error(validation):
         fit = solve(*validation.dataset.problem(Choice(tr.L1())), 0.1, Settings())
-        return validation.score(fit.predictions).standard_error(validation.empty_score())
+        score = validation.score(validation.out_of_fold(fit.predictions))
+        return score.standard_error(Curve.of(validation, Empty()).score)
 
     assert standard_error(found) == pytest.approx(standard_error(wanted), rel=0.1)
 

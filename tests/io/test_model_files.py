@@ -178,8 +178,8 @@ def test_damage_is_refused_or_harmless(saved, path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "model format 2.*upgrade tenreg"),
-        ('"version": 1', '"version": "1"', "damaged"),
+        ('"version": 2', '"version": 3', "model format 3.*upgrade tenreg"),
+        ('"version": 2', '"version": "2"', "damaged"),
         ('"tensor-regression"', '"os:system"', "unknown class 'os:system'"),
         ('"l1"', '"builtins:eval"', "unknown class"),
         ('"tuple"', '"pickle"', "unknown kind 'pickle'"),
@@ -208,7 +208,7 @@ def places(node):
 
 @pytest.mark.parametrize("tag", ESTIMATORS)
 def test_random_edits_are_refused_in_one_line_or_load(tag, path):
-    with zipfile.ZipFile(FIXTURES / f"{tag}.tenreg") as archive:
+    with zipfile.ZipFile(FIXTURES / "v1" / f"{tag}.tenreg") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     strays = [None, -1, 10**30, 0.5, "", [], {}, {"array": 99}, {"array": 0}, {"tuple": 3}]
     rng, refused = np.random.default_rng(0), 0
@@ -239,8 +239,22 @@ def test_every_tag_names_a_class():
 
 
 @pytest.mark.parametrize("tag", ESTIMATORS)
-def test_version_1_files_still_predict_what_they_did(tag):
-    model, stored = load_with_metadata(FIXTURES / f"{tag}.tenreg")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_old_files_still_predict_what_they_did(version, tag):
+    model, stored = load_with_metadata(FIXTURES / version / f"{tag}.tenreg")
     assert type(model) is class_of(tag, ESTIMATORS)
     found = getattr(model, stored["call"])(*stored["arguments"])
+    np.testing.assert_allclose(found, stored["expected"], rtol=1e-10)
+
+
+@pytest.mark.parametrize("tag", ["tensor-regression-cv", "tensor-classifier-cv"])
+def test_a_version_1_search_gains_todays_results(tag, path):
+    (model, stored), new = (
+        load_with_metadata(FIXTURES / "v1" / f"{tag}.tenreg"),
+        tr.load(FIXTURES / "v2" / f"{tag}.tenreg"),
+    )
+    assert {name for name in vars(new) if name.endswith("_")} <= set(vars(model))
+    assert model.members_["weight"].tolist() == [1.0]
+    tr.save(model, path)
+    found = getattr(tr.load(path).best_estimator_, stored["call"])(*stored["arguments"])
     np.testing.assert_allclose(found, stored["expected"], rtol=1e-10)

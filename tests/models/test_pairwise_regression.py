@@ -71,9 +71,9 @@ def reference_objective(table, y, w, alpha, pair_weights):
 def storage(request, monkeypatch):
     """Also send small tables down the routes that large ones take."""
     if request.param == "factored":
-        monkeypatch.setattr(factored_pairs, "pair_term", pair_terms.FactoredPairTerm)
-        monkeypatch.setattr(pair_terms, "SPARE_DIRECTIONS", 2)
-        monkeypatch.setattr(sparse_spectrum, "MAX_EXACT_SIDE", 0)
+        monkeypatch.setattr(solver, "pair_term", terms.FactoredPairTerm)
+        monkeypatch.setattr(terms, "SPARE_DIRECTIONS", 2)
+        monkeypatch.setattr(spectrum, "MAX_EXACT_SIDE", 0)
         monkeypatch.setattr(cells, "MAX_LEVELS_TO_INVERT", 0)
 
 
@@ -145,7 +145,7 @@ def test_alpha_zero_is_minimum_norm_least_squares(storage, n, unit):
 def test_alpha_zero_in_a_search_and_on_a_large_pair(monkeypatch):
     table, y = make_table(n=3000, noise=0)
     assert PairwiseRegression(alphas=[0, 0.01]).fit(table, y).alpha_ == 0
-    monkeypatch.setattr(pair_terms, "MOST_FORMED_ENTRIES", 60)
+    monkeypatch.setattr(terms, "MOST_FORMED_ENTRIES", 60)
     with pytest.raises(ValueError, match="9 x 7 levels"):
         PairwiseRegression(0).fit(table, y)
 
@@ -242,7 +242,9 @@ def test_search_equals_a_loop_of_fits():
     table.loc[0, "user"] = "once"
     w = np.arange(1, len(y) + 1) % 3
     groups, alphas = np.arange(len(y)) % 7, [0.1, 0.01, 0.003]
-    model = PairwiseRegression(alphas=alphas, cv=GroupKFold(3), tol=1e-9).fit(table, y, w, groups)
+    model = PairwiseRegression(alphas=alphas, cv=GroupKFold(3), tol=1e-9).fit(
+        table, y, w, groups=groups
+    )
     for fold, (train, test) in enumerate(GroupKFold(3).split(table, groups=groups)):
         for row, alpha in enumerate(alphas):
             single = PairwiseRegression(alpha, tol=1e-9).fit(table.iloc[train], y[train], w[train])
@@ -340,12 +342,12 @@ def test_grid_search_prefers_a_model_with_pair_terms():
 
 @pytest.mark.parametrize("piece", [7, 100, 1000])
 def test_a_wrong_guess_of_the_spectral_norm_is_corrected(monkeypatch, piece):
-    monkeypatch.setattr(sparse_spectrum, "ROWS_PER_PIECE", piece)
-    monkeypatch.setattr(sparse_spectrum, "MAX_EXACT_SIDE", 0)
+    monkeypatch.setattr(spectrum, "ROWS_PER_PIECE", piece)
+    monkeypatch.setattr(spectrum, "MAX_EXACT_SIDE", 0)
     matrix = sparse.random_array((400, 300), density=0.05, format="csr", rng=0)
     norm = np.linalg.norm(matrix.toarray(), 2)
-    assert sparse_spectrum.prove_norm(matrix, 1.000001 * norm) == 1.000001 * norm
-    assert sparse_spectrum.prove_norm(matrix, 0.999999 * norm) == pytest.approx(norm, rel=1e-12)
+    assert spectrum.prove_norm(matrix, 1.000001 * norm) == 1.000001 * norm
+    assert spectrum.prove_norm(matrix, 0.999999 * norm) == pytest.approx(norm, rel=1e-12)
 
 
 def test_large_pairs_stay_factored():

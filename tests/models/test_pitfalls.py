@@ -271,7 +271,8 @@ def test_grid_extends_itself(settings):
 
 
 @pytest.mark.parametrize(
-    "model", [tr.TensorRegression(), tr.TensorRegressionCV(tr.L1()), tr.TensorRegressionCV()]
+    "model",
+    [tr.TensorRegression(), tr.TensorRegressionCV(tr.L1()), tr.TensorRegressionCV(average=False)],
 )
 def test_pure_noise_gives_an_empty_model(model):
     empty = 0
@@ -336,8 +337,9 @@ def test_best_params_reproduce_the_fit(penalty):
     X, y = regression(80)
     search = tr.TensorRegressionCV(penalty, alphas=12).fit(X, y)
     np.testing.assert_array_equal(
-        tr.TensorRegression(**search.best_params_).fit(X, y).coef_, search.coef_
+        tr.TensorRegression(**search.best_params_).fit(X, y).coef_, search.best_estimator_.coef_
     )
+    assert penalty == "auto" or np.array_equal(search.coef_, search.best_estimator_.coef_)
     assert search.mse_path_.shape == (len(search.alphas_), 5) and search.alpha_ in search.alphas_
 
 

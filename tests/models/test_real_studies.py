@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import tenreg as tr
+from tenreg.selection.folds import make_folds
 
 PLAIN = {"ridge": 0, "debias": False, "standardize": False}
 
@@ -200,9 +201,6 @@ def test_debiasing_leaves_a_separating_fit_alone(classes):
 
 
 def test_folds_respect_classes_and_groups():
-    X, _ = regression(60)
-    model = tr.TensorClassifierCV()
-    data, _ = model._prepare(X, np.arange(60) >= 45, None, None)
-    groups = np.arange(60) // 3
-    for train, test in model._splits(data, groups, 0):
+    groups, classes = np.arange(60) // 3, (np.arange(60) >= 45).astype(int)
+    for train, test in make_folds("auto", classes, np.ones(60), groups, 0, stratify=True):
         assert not set(groups[train]) & set(groups[test]) and np.sum(test >= 45) == 3

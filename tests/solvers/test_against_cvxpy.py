@@ -83,7 +83,9 @@ def test_classifier(name, classes, extras):
     )
     assert_optimal(model.fit(X, y, weights, confounders=confounders), reference)
     assert_optimal(
-        model.set_params(tol=1e-2).fit(X, y, weights, confounders=confounders), reference, within=1.1e-2
+        model.set_params(tol=1e-2).fit(X, y, weights, confounders=confounders),
+        reference,
+        within=1.1e-2,
     )
 
 

@@ -82,12 +82,16 @@ def refit(
 
     with problem.sharing_cores():
         if penalty.low_rank() is None:
-            refits = _on_support(working(rough and not precise), solutions, 1e-18 if precise else 1e-5)
+            refits = _on_support(
+                working(rough and not precise), solutions, 1e-18 if precise else 1e-5
+            )
         else:
             first = working(rough)
             last = working(False) if precise and rough else first
             refits = [
-                _RankSearch(last, one).finish(_RankSearch(first, one).run(rank), 1e-16 if precise else 0)
+                _RankSearch(last, one).finish(
+                    _RankSearch(first, one).run(rank), 1e-16 if precise else 0
+                )
                 for one in solutions
             ]
     return [_held_back(problem, penalty, *pair) for pair in zip(solutions, refits, strict=True)]
@@ -203,18 +207,29 @@ class _RankSearch:
     def run(self, rank: Any) -> list[_Trial]:
         """Return a rough fit of each fold that is not empty, at `rank` or at its best ranks."""
         ladders = [
-            [_Trial(fold, ranks, self.start[fold], self.convex.state[fold]) for ranks in self._rungs(fold, rank)]
+            [
+                _Trial(fold, ranks, self.start[fold], self.convex.state[fold])
+                for ranks in self._rungs(fold, rank)
+            ]
             for fold in np.flatnonzero(self.start.any(axis=(1, 2))).tolist()
         ]
         if rank is not None:
             return self._fit([ladder[0] for ladder in ladders], 1e-5, MOST_STEPS)
         tried: list[_Trial] = []
         while ladders:
-            latest = self._fit([t for ladder in ladders for t in ladder[:RUNGS_AT_ONCE]], 1e-5, SCREENING_STEPS)
+            latest = self._fit(
+                [t for ladder in ladders for t in ladder[:RUNGS_AT_ONCE]], 1e-5, SCREENING_STEPS
+            )
             tried += latest
             # A fold climbs on while its best rung is among the last few.
-            rising = {trial.fold for trial in self._best(tried, 1) if any(trial is t for t in latest)}
-            ladders = [own[RUNGS_AT_ONCE:] for own in ladders if own[RUNGS_AT_ONCE:] and own[0].fold in rising]
+            rising = {
+                trial.fold for trial in self._best(tried, 1) if any(trial is t for t in latest)
+            }
+            ladders = [
+                own[RUNGS_AT_ONCE:]
+                for own in ladders
+                if own[RUNGS_AT_ONCE:] and own[0].fold in rising
+            ]
         return self._refine(self._fit(self._best(tried, FINALISTS), 1e-5, MOST_STEPS // 3))
 
     def finish(self, trials: list[_Trial], tol: float) -> Refit:

@@ -74,7 +74,8 @@ def _k_folds(
         options = {"shuffle": True, "random_state": seed} if shuffle else {}
         splitter = kinds[groups is not None](count, **options)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The least populated class")
+            if is_auto(cv):
+                warnings.filterwarnings("ignore", "The least populated class")
             splits = list(splitter.split(np.zeros((len(y), 1)), y, groups))
     else:
         # Each group goes with the stretch in which it first appears.

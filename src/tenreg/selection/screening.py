@@ -38,7 +38,10 @@ class Screen:
         problem, loss = self.problem, self.problem.loss
         scaled = coefs if problem.multiplier is None else coefs * problem.multiplier
         partials = problem.on_host(problem.design.forward, np.concatenate(scaled))
-        return [self.folds.out_of_fold(own - loss.explained(own)) for own in np.split(partials, len(coefs))]
+        return [
+            self.folds.out_of_fold(own - loss.explained(own))
+            for own in np.split(partials, len(coefs))
+        ]
 
     def _score(self, share: np.ndarray) -> Score:
         return self.folds.score((self._rest + share) * self.problem.response_scales)
@@ -48,7 +51,9 @@ class Screen:
         dataset, scores = self.folds.dataset, []
         terms = penalty.resolve(dataset.shape, dataset.names).terms(len(dataset.shape))
         tensors = self.coef.reshape(-1, *dataset.shape)
-        units = [per_problem(largest(term.quick_duals(tensors)) / len(terms), tensors) for term in terms]
+        units = [
+            per_problem(largest(term.quick_duals(tensors)) / len(terms), tensors) for term in terms
+        ]
 
         def thresholded(threshold: float) -> np.ndarray:
             # Shrinking by each of several terms in turn is near enough to their joint map.
@@ -61,8 +66,12 @@ class Screen:
             coefs = np.array([thresholded(threshold) for threshold in thresholds])
             for coef, share in zip(coefs, self._shares(coefs), strict=True):
                 # Ridge has shrunk the coefficients once already, so try them at its size again too.
-                growth = np.sqrt(divide(inner(tensors, tensors), inner(coef, coef)))[self.folds.folds, None]
-                scores.append(min((self._score(g * share) for g in (np.sqrt(growth), growth)), key=_mean))
+                growth = np.sqrt(divide(inner(tensors, tensors), inner(coef, coef)))[
+                    self.folds.folds, None
+                ]
+                scores.append(
+                    min((self._score(g * share) for g in (np.sqrt(growth), growth)), key=_mean)
+                )
             if scores[-1].mean > 0.95 * scores[-2].mean:
                 break
         return min(scores, key=_mean)

@@ -177,7 +177,10 @@ class Search:
                 continue
             leader = _best(self.curves).score if self.curves else ridge
             near = (own for own in self._far_ahead_of(ridge) if not leader.beats(own.score, 3))
-            is_promising = any(own.candidate.is_low_rank for own in near) or space.rank is not None
+            is_promising = (
+                any(own.candidate.is_low_rank and own.best.setting.fraction for own in near)
+                or space.rank is not None
+            )
             if is_promising and (self._is_cheap or penalty.certified):
                 self._rough(space.choices([penalty], scalings), repr(penalty))
 
@@ -214,7 +217,7 @@ class Search:
         for score, penalty in ranked:
             doubt = (1.5 if kept else 0) if self._is_cheap else 2
             is_wanted = score.mean < needed and score.beats(screen.score, doubt)
-            is_worth = not _is_costly(penalty) or _is_far_ahead(score, screen.score)
+            is_worth = not (kept and _is_costly(penalty)) or _is_far_ahead(score, screen.score)
             kept += [penalty] * (is_wanted and is_worth and not ranked[0][0].beats(score, 3))
         return kept
 

@@ -25,7 +25,7 @@ AUTO_FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 RIDGE_SHARES = (0.03, 0.3)
 SMOOTH_STRENGTHS = (0.0, 0.1, 1.0, 10.0, 100.0)
 # Candidates are compared on this grid, at this tolerance; only a winner gets the full ones.
-ROUGH_RATIO, ROUGH_TOL, ROUGH_STEPS = 0.62, 3e-3, 100
+ROUGH_RATIO, ROUGH_TOL, ROUGH_STEPS = 0.72, 3e-3, 100
 # Gaps of low-rank fits overstate their error by more.
 LOW_RANK_LEEWAY = 6
 ESTIMATED_TOL = 5e-2

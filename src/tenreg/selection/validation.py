@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -129,7 +130,8 @@ class Validation:
         """
         whole, loss = self.whole, self.whole.loss
         design, weights = whole.design, loss.folds.weights
-        if copies is None or not design.offers_blocks or design.product_cost() > MERGED_ENTRIES:
+        in_memory = not design.is_stored and isinstance(design.reference, np.ndarray)
+        if copies is None or not in_memory or prod(design.shape) > MERGED_ENTRIES:
             return None
         if np.ptp(weights) == 0 and copies.max() + 1 == len(copies):
             return None

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from tenreg.models.tensor.base import checked_count
+from tenreg.models.inputs.settings import checked_count
 from tenreg.models.var.calendar import spell
 from tenreg.models.var.dynamics import Process, impact_matrix, responses, run
 from tenreg.models.var.fitting import Fit, Plan

@@ -66,20 +66,16 @@ class GaussianPrior(Candidate):
             bases.append(Eigenbasis.of(free, root.rows(left), shares))
         return EigenRidge(bases, loss), bases[-1], root
 
-    def ridges(self, variances: np.ndarray, data: Dataset) -> np.ndarray:
-        """Return ridges from where all components are shrunk away to where none is."""
-        if not len(variances):
-            return np.ones(1)
-        top, step = 30 * data.loss.typical_curvature * variances[0], FINE_STEP
-        bottom = variances[-1] / 100
-        if not data.loss.is_quadratic:
-            # As classes come apart, the curvature of the loss fades.
-            bottom, step = min(bottom, 1e-5 * np.median(variances)), COARSE_STEP
-        return top / step ** np.arange(1 + np.log(min(top / bottom, 1e13)) / np.log(step))
-
     def cross_validate(self, folds: Validation) -> Iterator[Trial]:
         data, (solver, basis, _) = folds.dataset, self._solver(folds.dataset)
-        ridges, loss = self.ridges(basis.variances, data), data.loss
+        loss, variances = data.loss, basis.variances if len(basis.variances) else np.ones(1)
+        # From where every component is shrunk away, to where none is even if the noise is faint.
+        top, step = 30 * loss.typical_curvature * variances[0], FINE_STEP
+        bottom, weak = 1e-8 * variances[-1], variances[-1] / 100
+        if not loss.is_plain:
+            step, weak = COARSE_STEP, loss.typical_curvature * np.median(variances)
+            bottom = min(variances[-1] / 100, 1e-5 * np.median(variances))
+        ridges = top / step ** np.arange(1 + np.log(top / bottom) / np.log(step))
         held_out = [own[folds.rows[folds.folds == at]] for at, own in enumerate(solver.features)]
         empty = loss.values(data.complete(np.zeros((1, 1, 1)))[1]).sum()
 
@@ -89,15 +85,13 @@ class GaussianPrior(Candidate):
             return folds.trial(Setting(float(ridge)), predictions, training=training)
 
         trials = map(trial, ridges, solver.path(ridges, *ROUGH), strict=True)
-        if loss.is_plain:
-            return trials
         # Until the weaker components take part, the error may be flat for decades.
-        weak = loss.typical_curvature * np.median(basis.variances) if len(basis.variances) else 0
+        least = 0.0 if loss.is_plain else 0.3
         return walk(
             trials,
             lambda own: own.score.mean,
             patience=2,
-            is_early=lambda own: own.setting.strength > weak and own.training > 0.3,
+            is_early=lambda own: own.setting.strength > weak and own.training > least,
         )
 
     def fit(self, data: Dataset, setting: Setting) -> LinearFit:

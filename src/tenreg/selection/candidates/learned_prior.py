@@ -69,7 +69,9 @@ class _Axis:
             kernels = [
                 np.exp(-((lags / width) ** 2) / 2) for width in widths[widths < self.length / 2]
             ]
-            parts = np.array([own, *map(toeplitz, [lags == 0, lags >= 0, *kernels])])
+            parts = np.array(
+                [own, *map(toeplitz, [np.eye(1, self.length)[0], np.ones(self.length), *kernels])]
+            )
             explained = np.tensordot(parts, own, 2)
             # What X does not vary along, as a sum that is fixed, must not be blown up.
             explained = np.maximum(
@@ -154,7 +156,7 @@ class _Evidence:
             noises[np.argmin(len(X) * misfits + self.weights.sum() * np.log(totals).sum(axis=1))]
         )
         bounds = np.column_stack([point - 12, point + 12])
-        options = {"maxiter": STEPS, "maxfun": STEPS + 5, "ftol": 1e-7}
+        options = {"maxiter": STEPS, "maxfun": STEPS + 5, "ftol": 1e-5}
         point = minimize(self, point, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
         factors = []
         for mixture in self._kernel(point)[1]:

@@ -158,13 +158,17 @@ class Penalized(Convex):
         """
         wanted = [trial for trial in trials if trial.setting.fraction in self.fractions]
         best = super().best(wanted or trials)
+        full = [trial for trial in trials if trial.setting.fraction == 1]
+        if best.setting.fraction > 0.5 and full and self.is_low_rank:
+            # A blend has the ranks of neither fit, so a near tie goes to the refit.
+            refitted = super().best(full)
+            best = best if best.score.beats(refitted.score) else refitted
         if best.setting.fraction < 1:
             return best
 
         def is_equal(trial: Trial) -> bool:
             return trial.score.mean <= best.score.mean * (1 + SAME_REFIT)
 
-        full = [trial for trial in trials if trial.setting.fraction == 1]
         equal = list(takewhile(is_equal, full[list(map(is_equal, full)).index(True) :]))
         return equal[len(equal) // 2]
 
