@@ -84,7 +84,7 @@ def measure(folder: Path, direction: str) -> dict:
     class Recording(tr.TensorRegressionCV):
         def _prepare(self, *arguments, **options):
             data, settings = super()._prepare(*arguments, **options)
-            self.design = data.study.design
+            self.design = data.dataset.design
             return data, settings
 
     X, y = np.load(folder / "X.npy", mmap_mode="r"), np.load(folder / "y.npy")

@@ -15,11 +15,11 @@ import tenreg as tr
 from tenreg.designs.sparse import SparseDesign
 from tenreg.models.inputs.data import prepare
 from tenreg.problem.dataset import Choice
+from tenreg.problem.problem import Settings
 from tenreg.selection.candidates.base import Curve
 from tenreg.selection.candidates.empty import Empty
 from tenreg.selection.validation import Validation
 from tenreg.solvers.path import solve
-from tenreg.problem.problem import Settings
 
 da = pytest.importorskip("dask.array")
 zarr = pytest.importorskip("zarr")

@@ -13,8 +13,8 @@ from tenreg.models.var.dynamics import damped
 from tenreg.models.var.recipes import Recipe
 from tenreg.models.var.regression import LaggedRegression, LagSettings
 from tenreg.numerics.companion import spectral_radius
-from tenreg.solvers.path import solve
 from tenreg.problem.problem import Settings
+from tenreg.solvers.path import solve
 
 MACRO = load_us_macro().to_numpy()[:, [0, 2, 6, 8]]
 OUTSIDE = load_us_macro().to_numpy()[:, [3, 5]]

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tenreg.models.inputs.labels import Labels
+from tenreg.models.tensor.summary import is_averaged
 from tenreg.models.var.recipes import AXES
 from tenreg.penalties.axes import others, positions
 from tenreg.plot._canvas import (
@@ -110,7 +111,7 @@ def factors(model: Any, *, max_rank: int = 3, axes: Panels = None) -> np.ndarray
     structure = getattr(model, "structure_", None)
     drawn = panels(axes, coef.ndim, columns=4 if coef.ndim != 4 else 2, size=(3.6, 2.7))
     for axis, ax in enumerate(drawn):
-        if structure is not None and structure.kind == "cp":
+        if structure is not None and structure.kind == "cp" and not is_averaged(model):
             vectors, weights = structure.factors[axis], structure.weights
         else:
             unfolding = np.moveaxis(coef, axis, 0).reshape(coef.shape[axis], -1)

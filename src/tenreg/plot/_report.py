@@ -121,7 +121,7 @@ def _sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
     if len(set(getattr(model, "cv_results_", {}).get("penalty", ()))) > 1:
         yield _Section(
             "Structures compared",
-            "Lower is better, and red is the one chosen. A bar is the standard error of the "
+            "Lower is better, and red is the best single fit. A bar is the standard error of the "
             "difference from it: where a bar reaches the red point, the data cannot tell the two "
             "apart.",
             lambda figure: comparison(model, ax=_whole(figure)),
@@ -135,7 +135,7 @@ def _sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
 
 
 def _tensor_sections(model: Any) -> Iterator[_Section]:
-    if model.structure_.is_empty:
+    if not model.coef_.any():
         return
     yield _Section(
         "Coefficients",

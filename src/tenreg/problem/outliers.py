@@ -8,7 +8,7 @@ from tenreg.problem.dataset import Dataset
 
 FEWEST_ROWS, SAMPLED_ROWS = 12, 256
 # A value is gross if it lies so many times as far out as 95% of its column (ten standard deviations
-# of a Gaussian), and so many times as far as the worst value of 90% of the samples.
+# of a Gaussian), and so many times the square of that ratio for the worst value of 90% of the samples.
 BEYOND_COLUMN, BEYOND_SAMPLES = 5, 4
 # In measurements, a quiet column often has rare values of a size that is usual in the others. So it
 # is judged as if it were as wide as those, but at most so many times wider than it is.
@@ -64,4 +64,4 @@ def _reach(table: np.ndarray, center: np.ndarray, radius: np.ndarray) -> np.ndar
 
 def _stand_out(reach: np.ndarray, used: np.ndarray) -> np.ndarray:
     usual = np.quantile(reach[used], 0.9, method="lower")
-    return reach > max(BEYOND_COLUMN, BEYOND_SAMPLES * float(usual))
+    return reach > max(BEYOND_COLUMN, BEYOND_SAMPLES * float(usual) ** 2)

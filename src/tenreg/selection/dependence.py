@@ -13,7 +13,7 @@ from tenreg.problem.dataset import Dataset
 MOST_STORED_ROWS = 5000
 # The order is judged on a run of at most so many samples, and on so many entries of X.
 FEWEST_ROWS, RUN_ROWS, RUN_ENTRIES = 20, 2000, 2_000_000
-STRETCHES = 25
+FEWEST_STRETCHES, MOST_STRETCHES = 10, 50
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class Dependence:
         Equal for samples that must share a fold.
     n_repeats : int
         The samples that repeat an earlier one's X, if that is no coincidence.
-    is_serial : bool
-        Whether samples resemble their neighbours.
+    reach : int
+        Over how many samples the resemblance of neighbours lasts; zero if there is none.
     """
 
     copies: np.ndarray | None
     groups: np.ndarray | None
     n_repeats: int
-    is_serial: bool
+    reach: int
 
     @classmethod
     def find(cls, dataset: Dataset, groups: np.ndarray | None) -> Dependence:
@@ -46,24 +46,28 @@ class Dependence:
             firsts = np.sort(used[np.unique(copies[used], return_index=True)[1]])
             if len(firsts) < len(used) and not _could_coincide(dataset, firsts, len(used)):
                 repeats, used = len(used) - len(firsts), firsts
-        is_serial = groups is None and _is_serial(dataset, used)
+        reach = _reach(dataset, used) if groups is None else 0
         if repeats and copies is not None:
             joined = copies if groups is None else _joined(groups, copies)
             # Shared covariates must not chain all of the user's groups into one.
             groups, repeats = (joined, repeats) if joined.any() else (groups, 0)
-        return cls(copies, groups, repeats, is_serial)
+        return cls(copies, groups, repeats, reach)
 
     def units(self, rows: int) -> np.ndarray:
         """Label the samples so that different labels are about independent."""
         labels = np.arange(rows) if self.groups is None else self.groups
         _, first, unit = np.unique(labels, return_index=True, return_inverse=True)
-        return first[unit] * STRETCHES // (first.max() + 1) if self.is_serial else unit
+        if not self.reach:
+            return unit
+        length = first.max() + 1
+        count = np.clip(length // (2 * self.reach), FEWEST_STRETCHES, MOST_STRETCHES)
+        return first[unit] * count // length
 
     def notes(self) -> list[str]:
         """Say how the folds allow for what was found."""
         repeats = f"{self.n_repeats} samples repeat the X of another, and share its fold."
         serial = "Samples resemble their neighbours, so each fold is a contiguous stretch."
-        return [repeats] * bool(self.n_repeats) + [serial] * self.is_serial
+        return [repeats] * bool(self.n_repeats) + [serial] * bool(self.reach)
 
 
 def _copies(dataset: Dataset) -> np.ndarray | None:
@@ -101,28 +105,29 @@ def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
     return connected_components(coo_array((np.ones(len(codes)), ends), (size, size)))[1][codes]
 
 
-def _is_serial(dataset: Dataset, used: np.ndarray) -> bool:
-    """Say whether y and X both carry over from one sample to the next.
+def _reach(dataset: Dataset, used: np.ndarray) -> int:
+    """Return after how many samples the product of X's and y's autocorrelations is a tenth.
 
     In a file sorted by y, X does so only through y. So y's part is taken out of it first.
     """
     loss = dataset.loss
     run = used[: min(RUN_ROWS, max(RUN_ENTRIES // dataset.design.shape[1], 2 * FEWEST_ROWS))]
     if len(run) < FEWEST_ROWS:
-        return False
+        return 0
     free, y = loss.free[0, run], loss.targets[run]
     if loss.observed is not None:
         seen = loss.observed[run]
         y = np.where(seen, y, divide(y.sum(axis=0), seen.sum(axis=0).astype(float)))
-    if _carry_over(_without(y, free)) < 2.5:
-        return False
+    if not (memory := _autocorrelation(_without(y, free), 2.5)):
+        return 0
     if loss.strata is None:
         rises = np.sign(np.diff(y, axis=0))
         is_sorted = np.abs(rises.sum(axis=0)) > 0.8 * np.abs(rises).sum(axis=0)
         # X may depend on a sorted response in any smooth way.
         trend = np.vander(np.linspace(-1, 1, len(run)), 6 if is_sorted.any() else 1)
         y = np.hstack([trend, y[:, np.argsort(~is_sorted)[:1]]])
-    return _carry_over(_without(dataset.design.rows(run), np.hstack([free, y]))) > 3
+    memory *= _autocorrelation(_without(dataset.design.rows(run), np.hstack([free, y])), 3)
+    return int(np.ceil(np.log(0.1) / np.log(memory))) if memory else 0
 
 
 def _without(table: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -133,12 +138,14 @@ def _without(table: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return divide(left, lengths * (lengths > 1e-10 * np.linalg.norm(table, axis=0)))
 
 
-def _carry_over(table: np.ndarray) -> float:
-    """Return the rows' autocorrelation in standard errors, or zero if it is too weak to leak."""
+def _autocorrelation(table: np.ndarray, doubt: float) -> float:
+    """Return that of the rows at lag one; zero if it is weak, or within `doubt` standard errors."""
     products = np.vecdot(table[1:], table[:-1])
     if products.sum() <= 0.1 * np.vdot(table, table):
         return 0.0
-    # Shrinking each row to length one keeps a few large ones from hiding the rest.
-    units = divide(table, np.linalg.norm(table, axis=1, keepdims=True))
-    products = np.vecdot(units[1:], units[:-1]) if table.shape[1] > 1 else products
-    return float(products.sum() / np.linalg.norm(products))
+    found = float(products.sum() / np.vdot(table, table))
+    if table.shape[1] > 1:
+        # Scaling each row to length one keeps a few large ones from hiding the rest.
+        units = divide(table, np.linalg.norm(table, axis=1, keepdims=True))
+        products = np.vecdot(units[1:], units[:-1])
+    return found if products.sum() > doubt * np.linalg.norm(products) else 0.0

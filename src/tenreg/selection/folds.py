@@ -18,6 +18,8 @@ from tenreg.selection.options import is_auto
 type Split = tuple[np.ndarray, np.ndarray]
 
 USUAL_FOLDS = 5
+# The gaps around a held-out stretch take at most this share of the training rows.
+MOST_GAP_SHARE = 0.15
 # Of a series, the share at its end that rolling folds forecast.
 ROLLING_SHARE = 1 / 3
 
@@ -35,15 +37,17 @@ def make_folds(
     seed: int,
     *,
     stratify: bool = False,
-    shuffle: bool = True,
+    reach: int = 0,
 ) -> list[Split]:
     """Return each fold's two sets of rows of positive weight, if it has some on both sides.
 
-    A count shuffles the rows by default, since real files come sorted. To `stratify`, `y` must
-    number the classes from zero.
+    A count shuffles the rows, since real files come sorted. But if rows resemble those within some
+    `reach`, it holds out stretches, with a gap around each. To `stratify`, `y` must number the
+    classes from zero.
     """
     if makes_folds(cv):
-        splits = _k_folds(cv, y, checked_groups(groups, len(y)), seed, stratify, shuffle)
+        splits = _k_folds(cv, y, checked_groups(groups, len(y)), seed, stratify, not reach)
+        splits = [(_apart(*split, reach, y if stratify else None), split[1]) for split in splits]
     else:
         extra = {} if groups is None else {"groups": np.asarray(groups)}
         splits = list(check_cv(cv).split(np.zeros((len(y), 1)), y, **extra))
@@ -89,6 +93,20 @@ def _k_folds(
     return [
         (train, test[np.isin(y[test], y[train])] if stratify else test) for train, test in splits
     ]
+
+
+def _apart(
+    train: np.ndarray, test: np.ndarray, reach: int, strata: np.ndarray | None
+) -> np.ndarray:
+    """Drop the training rows within `reach` of a held-out one, but few of them, and no class."""
+    if not reach or not len(test):
+        return train
+    after = np.searchsorted(test, train).clip(max=len(test) - 1)
+    distance = np.minimum(np.abs(test[after] - train), np.abs(test[(after - 1).clip(0)] - train))
+    kept = distance >= min(reach + 1, np.quantile(distance, MOST_GAP_SHARE))
+    if strata is not None:
+        kept |= ~np.isin(strata[train], strata[train[kept]])
+    return train[kept]
 
 
 def checked_groups(groups: Any, rows: int) -> np.ndarray | None:

@@ -31,6 +31,10 @@ from tenreg.solvers import costs
 CHEAP_PRODUCT = 2e6
 # The multiplications that the folds' decompositions may take under a learned prior.
 PRIOR_BUDGET = 2.5e10
+# Those that a path may take while it is behind, though it always gets a few steps.
+PATH_BUDGET, FEWEST_STEPS = 4e10, 200
+# A penalty must promise one percent more for every so many multiplications in a step, up to a limit.
+COST_PER_PERCENT, MOST_PERCENT = 1e8, 25
 
 
 def _best[Kind: Candidate](curves: Iterable[Curve[Kind]]) -> Curve[Kind]:
@@ -118,6 +122,8 @@ class Search:
         if rough and ridge and is_auto(self.space.penalty) and self.space.rank is None:
             # If the norm does no better than ridge, it has found no structure to refit.
             more["refit_rival"] = ridge.score
+            more["leader"] = _best([ridge, *self.curves]).score.mean
+            more["allowance"] = max(PATH_BUDGET / self._step_cost(choice.penalty), FEWEST_STEPS)
         return self.space.candidate(choice, rough, **more)
 
     def _race(self, averages: bool) -> None:
@@ -168,8 +174,10 @@ class Search:
         penalties = self._screened(self.ridges[scalings[0]])
         if not self._is_cheap:
             self._rough(space.choices(penalties[:1], scalings), "Structures")
-            is_settled = any(own.best.setting.fraction == 1 for own in self._far_ahead_of(ridge))
-            penalties = [] if is_settled else penalties[1:3]
+            # More are tried only if the first has won, and not yet with a full refit.
+            leader = _best([*self.ridges.values(), *self.curves])
+            is_open = leader in self._norms() and leader.best.setting.fraction < 1
+            penalties = penalties[1:3] if is_open or space.rank is not None else []
         self._rough(space.choices(penalties, scalings), "Structures")
         # A tensor of low Tucker or CP rank has low ranks in every other sense too.
         for penalty in filter(_is_costly, space.penalties()):
@@ -187,6 +195,11 @@ class Search:
     @property
     def _is_cheap(self) -> bool:
         return self.space.product <= CHEAP_PRODUCT
+
+    def _step_cost(self, penalty: Penalty | None) -> float:
+        dataset = self.folds.dataset
+        is_low_rank = penalty is not None and penalty.low_rank() is not None
+        return costs.any_step(dataset.problem(Choice(None))[0], is_low_rank)
 
     def _far_ahead_of(self, rival: Score) -> list[Curve[Penalized]]:
         return [curve for curve in self._norms() if _is_far_ahead(curve.score, rival)]
@@ -213,8 +226,10 @@ class Search:
             return [penalty for _, penalty in ranked[:2]]
         # Screening shows a third or so of what a fit will gain.
         lead = 1 - _best([ridge, *self.curves]).score.mean / (ridge.score.mean or 1.0)
-        needed, kept = screen.score.mean * (1 - max(lead / 3, 0.005)), []
+        kept: list[Penalty] = []
         for score, penalty in ranked:
+            price = min(self._step_cost(penalty) / COST_PER_PERCENT, MOST_PERCENT) / 100
+            needed = screen.score.mean * (1 - max(lead / 3 + price, 0.005))
             doubt = (1.5 if kept else 0) if self._is_cheap else 2
             is_wanted = score.mean < needed and score.beats(screen.score, doubt)
             is_worth = not (kept and _is_costly(penalty)) or _is_far_ahead(score, screen.score)
@@ -272,6 +287,9 @@ class Search:
         ]
         if best.score.beats(self.empty, 3) or roots[0].beats(roots[1], 3):
             return True
+        if self.folds.is_serial:
+            # Shuffling, as the test below does, would take any common drift for signal.
+            return best.score.beats(self.empty, 2)
         samples = self.folds.whole.source or self.folds.whole
         test = NullTest(*samples.problem(choice), space.settings.seed)
         # Signal without the penalty's structure does not vouch for a near tie.

@@ -95,6 +95,7 @@ class Validation:
         )
         units = np.arange(count) if dependence is None else dependence.units(count)
         self.whole, self.balance = whole, None
+        self.is_serial = bool(dependence and dependence.reach)
         if dependence is not None and (kept := self._merge(dependence.copies, uses)) is not None:
             # Each unit takes the number of its first row, which no longer depends on the input's.
             _, first, label = np.unique(units[kept], return_index=True, return_inverse=True)

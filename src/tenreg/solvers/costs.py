@@ -126,6 +126,13 @@ def prox_newton(work: Workload) -> float:
     return models - gram + coordinate_descent(work)
 
 
+def any_step(problem: Problem, is_low_rank: bool) -> float:
+    """One step on all the columns at one alpha, with a decomposition of each fold's coefficients."""
+    size, sides = prod(problem.shape), problem.n_folds * prod(problem.responses)
+    prox = problem.n_folds * size * (120 + 10 * is_low_rank * size**0.5)
+    return row_products(problem.design, sides) + prox + INTERPRETED_STEP
+
+
 def descent_step(work: Workload) -> float:
     """One step of descent on the whole batch."""
     return descent(work) / descent_steps(work)

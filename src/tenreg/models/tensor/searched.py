@@ -120,7 +120,7 @@ class SearchedFit(TensorModel):
             dependence.groups if dependence and ours else groups,
             settings.seed,
             stratify=strata is not None,
-            shuffle=not (dependence and dependence.is_serial),
+            reach=dependence.reach if dependence else 0,
         )
         notes = dependence.notes() if dependence and ours else []
         folds = Validation(dataset, splits, settings.tol, dependence, balanced)

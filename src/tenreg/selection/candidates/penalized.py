@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import batched, takewhile
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ class Penalized(Convex):
     rival : Trial or None
         The best ridge. While the path fits the training rows less closely than that does and is
         behind it, a flat error is only a plateau.
+    leader, allowance
+        A path that is still behind this error after so many steps of the solver is given up.
     refit_rival : Score or None
         Refits are tried only if the convex fit beats this.
     """
@@ -50,6 +52,8 @@ class Penalized(Convex):
     whole_grid: bool = False
     is_rough: bool = False
     rival: Trial | None = None
+    leader: float = np.inf
+    allowance: float = np.inf
     refit_rival: Score | None = None
 
     @property
@@ -91,7 +95,7 @@ class Penalized(Convex):
         # Supports are refitted at every alpha, a few at a time.
         by_rank, room = penalty.low_rank() is not None, problem.memory / 8 / problem.bytes_per_alpha
         waiting: list[Solution] = []
-        least, is_wanted = None, False
+        least, is_wanted, spent = None, False, 0
         for solution, trial in steps:
             yield trial
             if is_best := least is None or trial.score.mean < least.mean:
@@ -104,6 +108,9 @@ class Penalized(Convex):
                 if is_wanted and len(waiting) >= min(int(room), REFITS_PER_BATCH):
                     yield from refitted(waiting)
                     waiting = []
+            spent += int(solution.n_iter.max())
+            if spent > self.allowance and least and least.mean > self.leader:
+                return
         if by_rank:
             waiting = waiting[-1:] if self.is_rough else waiting[:-1][:1] + waiting[-1:]
         if is_wanted and any(self.fractions):

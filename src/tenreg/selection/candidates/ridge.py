@@ -10,7 +10,6 @@ from tenreg.inference.fit import ConvexFit, fit_convex
 from tenreg.problem.dataset import Choice, Dataset
 from tenreg.selection.candidates.convex import Convex, Setting
 from tenreg.selection.candidates.gaussian import COARSE_STEP, GaussianPrior, Root, powered_scales
-from tenreg.selection.grids import geometric
 from tenreg.selection.validation import Trial, Validation
 from tenreg.selection.walk import walk
 from tenreg.solvers import costs

@@ -85,7 +85,10 @@ class EigenRidge:
         if self.loss.is_plain:
             yield from (self.moments / (self.variances + self.penalized * r) for r in ridges)
             return
-        coef = np.zeros_like(self.moments)
+        # The descents start from the empty model, so that no component stands in for the mean.
+        loss, zeros = self.loss, np.zeros((len(self.features), *self.loss.targets.shape))
+        empty = loss.free @ loss.batch(np.arange(len(zeros)), zeros).free_terms(zeros)
+        coef = ~self.penalized * (self.features.mT @ (loss.folds.shares[..., None] * empty))
         # Far below the largest variance, a descent needs a start from larger ridges.
         lead = self.variances[:, self.penalized[:, 0]].max(initial=0.0)
         while (lead := lead / 10) > 3 * ridges[0]:
@@ -122,7 +125,8 @@ class EigenRidge:
         scale = np.broadcast_to(1 / diagonal, start.shape).reshape(flat)
         point = start.reshape(flat)
         value, gradient = objective(point)
-        # The search takes no step longer than its point, so it cannot start at zero.
-        point = point if point.any(axis=1).all() else point - 0.5 * scale * gradient
+        if not np.any(self.penalized * start):
+            # The search takes no step longer than its point, so it cannot start near zero.
+            point = point - 0.5 * scale * gradient
         point, self.steps = minimize(objective, point, scale, tol * value, steps, memory=8)
         return point.reshape(start.shape)

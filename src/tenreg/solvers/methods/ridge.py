@@ -23,7 +23,7 @@ def applies(problem: Problem, ridges: np.ndarray) -> bool:
         return False
     if not loss.is_quadratic:
         held = ridges.min() + problem.quadratic.floor > 0 and problem.subspace is None
-        return held and costs.has_eigenbases(problem)
+        return held and len(loss.free) == 1 and costs.has_eigenbases(problem)
     if problem.subspace is not None and problem.loss.targets.shape[1] > 1:
         return False
     rows, columns = problem.design.shape

@@ -1,0 +1,73 @@
+"""Every method, by itself, on every kind of problem that it applies to, against CVXPY."""
+
+import numpy as np
+import pytest
+from cases import CONVEX, regression
+from reference import Reference, assert_optimal
+
+import tenreg as tr
+from tenreg.losses import LogisticLoss, SquaredLoss
+from tenreg.models.inputs.data import prepare
+from tenreg.problem.dataset import Choice
+from tenreg.problem.problem import Settings
+from tenreg.solvers import dispatch
+from tenreg.solvers.working.working_set import WorkingSet
+
+NAMES = "l1", "slices", "fibers", "low-rank slices", "hierarchical", "crossed groups", "pairwise"
+PENALTIES = {name: CONVEX[name] for name in NAMES} | {"rows": tr.Group(per=0)}
+DATA = "one response", "responses", "ridge", "missing", "two classes", "three classes"
+
+
+def case(data):
+    """Return X, y and the settings that the estimator shares with the reference."""
+    X, y = regression(40, int(data in ("responses", "missing")), noise=3)
+    if data == "missing":
+        y[::7, 0] = np.nan
+    if "classes" in data:
+        y = np.digitize(y, np.quantile(y, [0.5] if data == "two classes" else [0.3, 0.7]))
+    return X, y, {"ridge": 0.1} if data == "ridge" else {}
+
+
+def applies(method, data, penalty):
+    X, y, settings = case(data)
+    loss_type = LogisticLoss if "classes" in data else SquaredLoss
+    dataset = prepare(X, y, owner="test", loss_type=loss_type).dataset
+    working = WorkingSet(*dataset.problem(Choice(penalty, **settings)), single=False)
+    return method().applies(working, dispatch.Dispatcher(Settings(), False)._workload(working, 1))
+
+
+CASES = [
+    pytest.param(method, data, penalty, id=f"{method.__name__}-{data}-{name}")
+    for method in dispatch.METHODS
+    for data in DATA
+    for name, penalty in PENALTIES.items()
+    if applies(method, data, penalty)
+]
+
+
+@pytest.mark.parametrize(("method", "data", "penalty"), CASES)
+def test_each_method_reaches_the_optimum(method, data, penalty, monkeypatch):
+    monkeypatch.setattr(dispatch, "METHODS", [method])
+    X, y, settings = case(data)
+    classify = "classes" in data
+    alpha = 0.3 * tr.alpha_max(X, y, penalty, classify=classify)
+    estimator = tr.TensorClassifier if classify else tr.TensorRegression
+    model = estimator(penalty, alpha=alpha, tol=1e-9, **settings).fit(X, y)
+    assert_optimal(model, Reference(X, y, penalty, alpha, classify=classify, **settings))
+
+
+def test_no_method_goes_untested():
+    # CVXPY has no tensor nuclear norm, so `test_atoms...` stands in.
+    untested = set(dispatch.METHODS) - {own.values[0] for own in CASES}
+    assert untested == {dispatch.Atoms}
+    assert [m for m in dispatch.METHODS if applies(m, DATA[0], tr.TensorNuclear())] == [*untested]
+
+
+def test_atoms_reach_the_nuclear_norm_of_a_repeated_matrix():
+    """If X repeats along an axis of length two, the norm is that of a matrix over the root of 2."""
+    X, y = regression(60, shape=(4, 3))
+    model = tr.TensorRegression(tr.TensorNuclear(), alpha=0.3, tol=1e-6)
+    found = model.fit(np.stack([X, X], axis=3), y).predict(np.stack([X, X], axis=3))
+    wanted = tr.TensorRegression(tr.Nuclear(rows=0), alpha=0.3 / np.sqrt(2), tol=1e-10).fit(X, y)
+    assert_optimal(wanted, Reference(X, y, tr.Nuclear(rows=0), 0.3 / np.sqrt(2)))
+    np.testing.assert_allclose(found, wanted.predict(X), atol=1e-3)
