@@ -2,7 +2,7 @@
 
 import numpy as np
 
-RandomState = int | np.random.Generator | None
+type RandomState = int | np.random.Generator | None
 
 
 def coefficient_stream(random_state: RandomState) -> np.random.Generator:

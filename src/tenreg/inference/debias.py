@@ -55,7 +55,7 @@ def debias_fraction(debias: Any) -> float:
 
 def takes_rank(penalty: Penalty | None, shape: Axes, rank: Any) -> bool:
     """Say whether a resolved penalty has refits with a user's `rank`."""
-    family = penalty and penalty.low_rank()
+    family = None if penalty is None else penalty.low_rank()
     return family is not None and np.size(rank) in (1, family.rank_count(shape))
 
 

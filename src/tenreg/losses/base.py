@@ -163,7 +163,7 @@ class Loss(ABC):
         return replace(self, free=np.concatenate(both, axis=2))
 
     def explained(self, columns: np.ndarray) -> np.ndarray:
-        """Return each fold's least-squares fit of the free terms to ``(folds, rows, responses)``."""
+        """Return the free terms' least-squares fit to ``(folds, rows, responses)`` columns."""
         basis = self.conditioned_free
         return by_response(basis, by_response(basis.mT, self.weights * columns))
 

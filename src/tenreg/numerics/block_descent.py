@@ -19,7 +19,7 @@ MOST_NEWTON_STEPS = 30
 
 @dataclass(frozen=True)
 class _Descent:
-    """One problem. Its `coef` and `correlation`, which is ``c - H b``, have a padded row per response."""
+    """One problem. `coef` and `correlation`, which is ``c - H b``, have a row per response."""
 
     code: Code
     hessian: Memory
@@ -37,7 +37,7 @@ class _Descent:
         return self.correlation[at] + self.diagonal[column] * self.coef[at]
 
     def visit(self, first: Symbol, cost: Symbol, moves: Memory) -> None:
-        """Minimise over a block. Its move is the change in its own correlation, as a share of `cost`.
+        """Minimise over a block. Its move is the change in its correlation, over `cost`.
 
         `moves` holds the largest squared move, and the sum of all.
         """

@@ -7,8 +7,9 @@ from tenreg.numerics.arrays import divide, to_numpy
 from tenreg.problem.dataset import Dataset
 
 FEWEST_ROWS, SAMPLED_ROWS = 12, 256
-# A value is gross if it lies so many times as far out as 95% of its column (ten standard deviations
-# of a Gaussian), and so many times the square of that ratio for the worst value of 90% of the samples.
+# A value's reach is its distance from its column's median, over the distance that 95% stay within.
+# It is gross above the first number (ten standard deviations of a Gaussian), if that is also the
+# second times the square of what 90% of the samples reach anywhere.
 BEYOND_COLUMN, BEYOND_SAMPLES = 5, 4
 # In measurements, a quiet column often has rare values of a size that is usual in the others. So it
 # is judged as if it were as wide as those, but at most so many times wider than it is.

@@ -33,7 +33,7 @@ CHEAP_PRODUCT = 2e6
 PRIOR_BUDGET = 2.5e10
 # Those that a path may take while it is behind, though it always gets a few steps.
 PATH_BUDGET, FEWEST_STEPS = 4e10, 200
-# A penalty must promise one percent more for every so many multiplications in a step, up to a limit.
+# A penalty must promise one percent more for so many multiplications in a step, up to a limit.
 COST_PER_PERCENT, MOST_PERCENT = 1e8, 25
 
 
@@ -156,7 +156,7 @@ class Search:
         self._vary()
 
     def _priors(self) -> list[Candidate]:
-        """Return the Gaussian priors besides plain ridge, if their decompositions are affordable."""
+        """Return the Gaussian priors besides plain ridge, if they are affordable."""
         dataset, best = self.folds.dataset, _best(self.ridges.values()).score
         if not costs.has_eigenbases(dataset.problem(Choice(None))[0], PRIOR_BUDGET):
             return []
@@ -175,8 +175,8 @@ class Search:
         if not self._is_cheap:
             self._rough(space.choices(penalties[:1], scalings), "Structures")
             # More are tried only if the first has won, and not yet with a full refit.
-            leader = _best([*self.ridges.values(), *self.curves])
-            is_open = leader in self._norms() and leader.best.setting.fraction < 1
+            first = _best([*self.ridges.values(), *self.curves])
+            is_open = first in self._norms() and first.best.setting.fraction < 1
             penalties = penalties[1:3] if is_open or space.rank is not None else []
         self._rough(space.choices(penalties, scalings), "Structures")
         # A tensor of low Tucker or CP rank has low ranks in every other sense too.
@@ -208,7 +208,7 @@ class Search:
         return [curve for curve in self.curves if isinstance(curve.candidate, Penalized)]
 
     def _screened(self, ridge: Curve[Ridge]) -> list[Penalty]:
-        """Return the penalties that promise to beat what has been tried, the most promising first."""
+        """Return the penalties that promise to beat what has been tried, best first."""
         families = [own for own in self.space.families() if own[0].certified]
         self.progress.stage("Screening", sum(map(len, families)))
         choice = ridge.candidate.at(ridge.best.setting)
@@ -274,7 +274,7 @@ class Search:
         return curve
 
     def _has_signal(self, best: Curve[Convex]) -> bool:
-        """Say whether a single fit's lead over the empty model is more than the luck of searching."""
+        """Say whether a fit's lead over the empty model is more than the luck of searching."""
         space, choice = self.space, best.candidate.choice
         if not is_count(space.alphas) or not (choice.penalty or is_auto(space.penalty)):
             return True

@@ -124,8 +124,8 @@ class Space:
         scaled = self.scale_responses or self.folds.balance is not None
         return [
             # Ridge fits each response by itself, whatever its unit.
-            Choice(*values, scale_responses=scaled and values[0] is not None)
-            for values in product(penalties, ridges, scalings, smooths)
+            Choice(penalty, ridge, scaling, smooth, scaled and penalty is not None)
+            for penalty, ridge, scaling, smooth in product(penalties, ridges, scalings, smooths)
         ]
 
     def rescaled(self, choice: Choice) -> list[Choice]:

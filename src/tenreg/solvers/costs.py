@@ -127,7 +127,7 @@ def prox_newton(work: Workload) -> float:
 
 
 def any_step(problem: Problem, is_low_rank: bool) -> float:
-    """One step on all the columns at one alpha, with a decomposition of each fold's coefficients."""
+    """One step on all the columns at one alpha, with its proximal map."""
     size, sides = prod(problem.shape), problem.n_folds * prod(problem.responses)
     prox = problem.n_folds * size * (120 + 10 * is_low_rank * size**0.5)
     return row_products(problem.design, sides) + prox + INTERPRETED_STEP

@@ -84,7 +84,7 @@ class Dispatcher:
         tol: np.ndarray,
         steps_left: float,
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Iterate in place; return which problems reached `tol`, and their gaps if those are final."""
+        """Iterate in place; return which problems reached `tol`, and any final gaps."""
         work = self._workload(working, -(-len(alphas) // working.problem.n_folds))
         batch.coef = working.reduce(batch.coef)
         whole = job = Job(

@@ -21,7 +21,7 @@ ROUGH_TOL = 1e-2
 
 
 def fold_alpha_max(problem: Problem, penalty: Penalty, *, exact: bool = True) -> np.ndarray:
-    """Return each fold's least alpha that leaves every penalized entry zero; roughly unless `exact`."""
+    """Return each fold's least alpha that zeroes all penalized entries; roughly unless `exact`."""
     duals = empty_duals(problem, penalty, exact=exact)
     if not problem.quadratic.floor or penalty.unpenalized(problem.shape) is None:
         return duals

@@ -93,12 +93,13 @@ def table_folds(
 def search_alpha(
     folds: list[Fold], wanted: Any, eps: float, top: float, settings: Settings, progress: Progress
 ) -> AlphaSearch:
-    """Walk all folds down the `wanted` alphas together, and past a count of them while that pays."""
+    """Walk all folds down the `wanted` alphas, and past a count of them while that pays."""
     counted, weights = is_count(wanted), [fold.weight for fold in folds]
     # The factor keeps rounding from dropping the last alpha.
     grid = geometric(top, wanted, eps, 0.999 * eps**2) if counted else given_alphas(wanted)
     progress.stage("Cross-validating", wanted if counted else len(grid))
-    gaps, pooled = [], []
+    gaps: list[float] = []
+    pooled: list[float] = []
 
     def visit(alpha: float) -> list[float]:
         gaps.extend(fold.solver.solve(alpha, settings, prove=False).gap for fold in folds)

@@ -15,7 +15,7 @@ from tenreg.selection.validation import Trial, Validation
 from tenreg.selection.walk import walk
 from tenreg.solvers.methods.eigenbasis import Eigenbasis, EigenRidge, split_free
 
-# Neighbouring ridges differ by these factors: where each has a formula, and where each is a descent.
+# Neighbouring ridges differ by these factors: if each has a formula, and if each is a descent.
 FINE_STEP, COARSE_STEP = 2.0, 3.0
 # The tolerance of a descent, and its most steps.
 ROUGH = 1e-4, 60
@@ -23,7 +23,7 @@ ROUGH = 1e-4, 60
 
 @dataclass(frozen=True)
 class Root:
-    """L, where the prior's covariance is ``L L'``: scales, times one matrix for each of some axes."""
+    """L, where the prior's covariance is ``L L'``: scales, times a matrix for some of the axes."""
 
     scales: np.ndarray
     shape: tuple[int, ...] = ()

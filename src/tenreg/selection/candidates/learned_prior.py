@@ -1,8 +1,8 @@
 """Ridge with a covariance that is learned along each axis of X.
 
-The prior is ``K1 x K2 x ...`` with ``K = D M D``. M mixes the identity, the constant matrix, X's own
-covariance along that axis and Gaussian kernels of several widths; D is diagonal. A few steps on the
-marginal likelihood find which axes are smooth and which of their indices matter.
+The prior is ``K1 x K2 x ...`` with ``K = D M D``. M mixes the identity, the constant matrix, X's
+own covariance along that axis and Gaussian kernels of several widths; D is diagonal. A few steps on
+the marginal likelihood find which axes are smooth and which of their indices matter.
 """
 
 from dataclasses import dataclass

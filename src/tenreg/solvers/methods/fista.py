@@ -119,10 +119,9 @@ class Fista(Method):
     def run(self, job: Job, steps: float) -> tuple[np.ndarray, np.ndarray]:
         working, (smooth, term) = job.working, job.terms()
         if self._whitening is None:
-            pooled = isinstance(working, BlockSet) and working.penalty.is_euclidean
-            self._whitening = (
-                Whitening.estimate(working.problem, working.members) if pooled else None,
-            )
+            self._whitening = (None,)
+            if isinstance(working, BlockSet) and working.penalty.is_euclidean:
+                self._whitening = (Whitening.estimate(working.problem, working.members),)
         if isinstance(term, NormTerm) and working.has_runs():
             if self._whitening[0]:
                 term = WhitenedTerm(term, self._whitening[0], working.reference)

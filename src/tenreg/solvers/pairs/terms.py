@@ -43,8 +43,8 @@ class Move:
 class AbstractPairTerm(ABC):
     """The last two iterates of a pair's matrix, and the proximal step between them.
 
-    A ``correlation`` is minus the loss gradient, at the observed entries. Its rows and columns sum to
-    zero because the main effects are projected out, so every iterate is doubly centred.
+    A ``correlation`` is minus the loss gradient, at the observed entries. Its rows and columns
+    sum to zero because the main effects are projected out, so every iterate is doubly centred.
     """
 
     provable = True
