@@ -42,7 +42,7 @@ def test_folds_that_cannot_be_made(model, covariates, rows, groups, message):
 def test_a_class_of_one_sample_is_not_scored_where_it_was_not_seen():
     classes = np.r_[2, y[1:] > np.median(y)]
     with pytest.warns(UserWarning, match="least populated class"):
-        model = tr.TensorClassifierCV(tr.L1(), cv=5, **QUICK).fit(X, classes)
+        model = tr.TensorClassifierCV(tr.L1(), **QUICK).fit(X, classes)
     assert model.mse_path_[0].max() < np.log(3)
 
 

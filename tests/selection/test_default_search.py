@@ -271,3 +271,10 @@ def test_a_response_seen_once_is_predicted_by_that_value():
     model = tr.TensorRegressionCV().fit(X, y)
     np.testing.assert_allclose(model.predict(X)[:, 0], y[0, 0], atol=0.02)
     assert np.corrcoef(model.predict(X)[:, 1], y[:, 1])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("n", [2000, 20_000])
+def test_with_many_samples_the_structure_is_still_found(n):
+    X, _, y = three_entries(n, new=0)
+    model = tr.TensorRegressionCV().fit(X, y + 5 * X[:, 4, 4])
+    assert model.penalty_ == tr.L1() and np.count_nonzero(model.best_estimator_.coef_) <= 8

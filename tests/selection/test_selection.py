@@ -141,7 +141,7 @@ def test_a_list_of_penalties_is_compared_in_full():
 def test_progress_goes_to_standard_error(capsys):
     tr.TensorRegressionCV(tr.L1(), verbose=True).fit(*regression())
     shown = capsys.readouterr()
-    assert "Fitting" in shown.err and not shown.out
+    assert "Tuning" in shown.err and not shown.out
     tr.TensorRegressionCV(tr.L1()).fit(*regression())
     assert not capsys.readouterr().err
 

@@ -9,6 +9,7 @@ import numpy as np
 from tenreg.numerics.arrays import Axes, like
 from tenreg.penalties.base import Penalty
 from tenreg.penalties.low_rank import LowRank
+from tenreg.problem.dataset import Dataset
 from tenreg.problem.problem import Problem, Solution
 from tenreg.solvers.batch import suits_float32
 from tenreg.solvers.methods.fista import Proximal
@@ -53,10 +54,11 @@ def debias_fraction(debias: Any) -> float:
     return float(debias)
 
 
-def takes_rank(penalty: Penalty | None, shape: Axes, rank: Any) -> bool:
-    """Say whether a resolved penalty has refits with a user's `rank`."""
+def takes_rank(dataset: Dataset, penalty: Penalty | None, rank: Any) -> bool:
+    """Say whether a user's penalty has refits with that `rank`."""
+    penalty = dataset.resolve(penalty)
     family = None if penalty is None else penalty.low_rank()
-    return family is not None and np.size(rank) in (1, family.rank_count(shape))
+    return family is not None and np.size(rank) in (1, family.rank_count(dataset.shape))
 
 
 def refit(

@@ -67,19 +67,20 @@ def rolling_folds(periods: np.ndarray, count: int) -> list[np.ndarray]:
 def _k_folds(
     cv: Any, y: np.ndarray, groups: np.ndarray | None, seed: int, stratify: bool, shuffle: bool
 ) -> list[Split]:
-    limits = [(len(y), "sample", "")]
-    limits += [] if groups is None else [(len(np.unique(groups)), "group", "")]
-    limits += [(int(np.bincount(y).max()), "sample", " in the largest class")] if stratify else []
-    count = max(min(USUAL_FOLDS, min(limits)[0]), 2) if is_auto(cv) else int(cv)
-    for limit in limits:
-        _require_enough(count, *limit)
+    units = len(y) if groups is None else len(np.unique(groups))
+    count = int(cv) if not is_auto(cv) else USUAL_FOLDS
+    count = max(min(count, units), 2) if is_auto(cv) and groups is not None else count
+    _require_enough(count, len(y), "sample")
+    _require_enough(count, units, "group")
+    if stratify:
+        _require_enough(count, int(np.bincount(y).max()), "sample", " in the largest class")
     if shuffle or groups is None:
         kinds = (StratifiedKFold, StratifiedGroupKFold) if stratify else (KFold, GroupKFold)
         options = {"shuffle": True, "random_state": seed} if shuffle else {}
         splitter = kinds[groups is not None](count, **options)
         with warnings.catch_warnings():
-            if is_auto(cv):
-                warnings.filterwarnings("ignore", "The least populated class")
+            # A small class does no harm, unless it has one sample and is never scored.
+            warnings.filterwarnings("ignore", "The least populated class in y has only (?!1 )")
             splits = list(splitter.split(np.zeros((len(y), 1)), y, groups))
     else:
         # Each group goes with the stretch in which it first appears.

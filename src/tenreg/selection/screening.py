@@ -62,6 +62,8 @@ class Screen:
                 coef = term.shrink(coef, threshold * unit)
             return coef.reshape(self.coef.shape)
 
+        # With more samples than columns, what a structure can gain is small but sure.
+        fall = 1.0 if dataset.loss.folds.sizes[0] > 3 * dataset.design.shape[1] else 0.95
         for thresholds in THRESHOLDS:
             coefs = np.array([thresholded(threshold) for threshold in thresholds])
             for coef, share in zip(coefs, self._shares(coefs), strict=True):
@@ -72,7 +74,7 @@ class Screen:
                 scores.append(
                     min((self._score(g * share) for g in (np.sqrt(growth), growth)), key=_mean)
                 )
-            if scores[-1].mean > 0.95 * scores[-2].mean:
+            if scores[-1].mean >= fall * scores[-2].mean:
                 break
         return min(scores, key=_mean)
 

@@ -27,8 +27,8 @@ from tenreg.selection.space import Space
 from tenreg.selection.validation import Score
 from tenreg.solvers import costs
 
-# Up to so many multiplications in a product with a fold, time is not short.
-CHEAP_PRODUCT = 2e6
+# Up to so many multiplications in a step of the solver, time is not short.
+CHEAP_STEP = 5e7
 # The multiplications that the folds' decompositions may take under a learned prior.
 PRIOR_BUDGET = 2.5e10
 # Those that a path may take while it is behind, though it always gets a few steps.
@@ -120,8 +120,12 @@ class Search:
         ridge = self.ridges.get(choice.standardize)
         more: dict[str, Any] = {"rival": ridge and ridge.best}
         if rough and ridge and is_auto(self.space.penalty) and self.space.rank is None:
-            # If the norm does no better than ridge, it has found no structure to refit.
-            more["refit_rival"] = ridge.score
+            if is_auto(self.space.debias):
+                # If the norm does no better than ridge, it has found no structure to refit.
+                more["refit_rival"] = ridge.score
+                if self.folds.whole.loss.couples_responses and not self._is_cheap:
+                    # Refits of many classes take hundreds of costly steps.
+                    more["fractions"] = [0.0]
             more["leader"] = _best([ridge, *self.curves]).score.mean
             more["allowance"] = max(PATH_BUDGET / self._step_cost(choice.penalty), FEWEST_STEPS)
         return self.space.candidate(choice, rough, **more)
@@ -194,7 +198,7 @@ class Search:
 
     @property
     def _is_cheap(self) -> bool:
-        return self.space.product <= CHEAP_PRODUCT
+        return self._step_cost(None) <= CHEAP_STEP
 
     def _step_cost(self, penalty: Penalty | None) -> float:
         dataset = self.folds.dataset
@@ -228,9 +232,10 @@ class Search:
         lead = 1 - _best([ridge, *self.curves]).score.mean / (ridge.score.mean or 1.0)
         kept: list[Penalty] = []
         for score, penalty in ranked:
-            price = min(self._step_cost(penalty) / COST_PER_PERCENT, MOST_PERCENT) / 100
-            needed = screen.score.mean * (1 - max(lead / 3 + price, 0.005))
-            doubt = (1.5 if kept else 0) if self._is_cheap else 2
+            price, doubt = min(self._step_cost(penalty) / COST_PER_PERCENT, MOST_PERCENT) / 100, 2.0
+            if self._is_cheap:
+                price, doubt = 0.0, 1.5 * (len(kept) >= 2)
+            needed = screen.score.mean * (1 - lead / 3 - price)
             is_wanted = score.mean < needed and score.beats(screen.score, doubt)
             is_worth = not (kept and _is_costly(penalty)) or _is_far_ahead(score, screen.score)
             kept += [penalty] * (is_wanted and is_worth and not ranked[0][0].beats(score, 3))
@@ -248,8 +253,10 @@ class Search:
             if norms := self._norms():
                 leader, others = _best(norms), [own for own in self.curves if own not in norms]
                 is_ahead = all(_is_far_ahead(leader.score, own.score) for own in others)
-                # A full refit on much data has no use for either.
-                is_open = self._is_cheap or leader.best.setting.fraction < 1
+                # On much data, added ridges gain little, and so does rescaling a full refit.
+                is_open = self._is_cheap or (
+                    variants != with_ridge and leader.best.setting.fraction < 1
+                )
                 if not is_auto(space.penalty) or (is_ahead and is_open):
                     self._rough(variants(leader.candidate.choice), title)
         self._rough(space.smoothed(_best(self.convex_curves()).candidate.choice), "Smoothing")

@@ -82,8 +82,7 @@ class Space:
         return self.folds.whole.design.product_cost() * prod(self.folds.whole.responses)
 
     def _takes_rank(self, penalty: Penalty | None) -> bool:
-        whole = self.folds.whole
-        return self.rank is not None and takes_rank(whole.resolve(penalty), whole.shape, self.rank)
+        return self.rank is not None and takes_rank(self.folds.whole, penalty, self.rank)
 
     def families(self) -> list[list[Penalty]]:
         """Return the automatic penalties, by kind of structure."""
@@ -177,14 +176,9 @@ class Space:
             return Ridge(choice, settings, None if is_auto(self.ridge) else np.zeros(1))
         alphas, eps = (5, ROUGH_RATIO**4) if rough and counted else (self.alphas, self.eps)
         named = not (rough or is_auto(self.penalty)) and penalty.certified
-        return Penalized(
-            choice,
-            settings,
-            alphas=alphas,
-            eps=eps,
-            fractions=self.fractions(penalty),
-            rank=self.rank if self._takes_rank(penalty) else None,
-            whole_grid=named and self.product < CHEAP_PRODUCT,
-            is_rough=rough,
-            **more,
-        )
+        own = {
+            "fractions": self.fractions(penalty),
+            "rank": self.rank if self._takes_rank(penalty) else None,
+            "whole_grid": named and self.product < CHEAP_PRODUCT,
+        }
+        return Penalized(choice, settings, alphas=alphas, eps=eps, is_rough=rough, **own | more)

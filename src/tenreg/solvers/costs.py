@@ -4,10 +4,8 @@ Every fitted constant of the solvers is here. They choose between routes to the 
 answer, so a poor estimate loses time and nothing else.
 """
 
-from math import prod
-from typing import NamedTuple
-
-import numpy as np
+from dataclasses import dataclass
+from math import inf, prod
 
 from tenreg.designs.base import Design
 from tenreg.problem.problem import Problem
@@ -25,11 +23,22 @@ CACHED_WIDTH = 300
 STEPS_BEFORE_ADMM = 120
 
 
-class Workload(NamedTuple):
+@dataclass
+class Workload:
     """So many alphas on so many working columns, of which a share `density` is not zero.
 
-    `block` is the number of columns in one of the penalty's blocks. If `prepared`, the last batch
-    had the same columns and left their Gram matrices.
+    Attributes
+    ----------
+    block : int
+        The number of columns in one of the penalty's blocks.
+    prepared : bool
+        Whether the last batch had the same columns, and left their Gram matrices.
+    sides : int
+        The right-hand sides of one alpha.
+    together : float
+        How many alphas descent takes at once.
+    descent, step : float
+        The cost of proximal gradient descent, and of one of its steps on the whole batch.
     """
 
     problem: Problem
@@ -39,20 +48,18 @@ class Workload(NamedTuple):
     density: float
     prepared: bool
 
-    @property
-    def rows(self) -> int:
-        """The number of samples."""
-        return self.problem.design.shape[0]
-
-    @property
-    def sides(self) -> int:
-        """The right-hand sides of one alpha."""
-        return self.problem.n_folds * prod(self.problem.responses)
-
-    @property
-    def together(self) -> float:
-        """How many alphas descent takes at once."""
-        return min(self.alphas, max(10 / self.sides, 1))
+    def __post_init__(self) -> None:
+        problem, width = self.problem, self.width
+        self.rows, self.sides = problem.design.shape[0], problem.n_folds * prod(problem.responses)
+        self.together = together = min(self.alphas, max(10 / self.sides, 1))
+        # With more columns than rows, descent is the slower to converge.
+        needed = (STEPS_PER_BATCH + together) * (2 if width > self.rows else 1)
+        sides, steps = together * self.sides, needed * self.alphas / together
+        rest = steps * (INTERPRETED_STEP + 120 * sides * width) * (2.5 if self.block > 1 else 1)
+        each = steps * (sides + 4) * width
+        by_grams = _gram(self) + each * width if problem.loss.is_plain else inf
+        self.descent = rest + min(by_grams, each * 2 * self.rows)
+        self.step = self.descent / needed
 
 
 def row_products(design: Design, sides: int) -> float:
@@ -79,34 +86,19 @@ def grams_pay(design: Design, folds: int, known: int, sides: int, steps: float) 
     return steps * saved > 0.6 * (rows + 200 * folds) * (width**2 - known**2)
 
 
-def descent_steps(work: Workload) -> float:
-    """The steps that descent expects to take. With more columns than rows, it is the slower."""
-    return (STEPS_PER_BATCH + work.together) * (2 if work.width > work.rows else 1)
-
-
-def descent(work: Workload) -> float:
-    """Proximal gradient descent, by the rows or by Gram matrices."""
-    sides, width = work.together * work.sides, work.width
-    steps = descent_steps(work) * work.alphas / work.together
-    rest = steps * (INTERPRETED_STEP + 120 * sides * width) * (2.5 if work.block > 1 else 1)
-    each = steps * (sides + 4) * width
-    by_grams = _gram(work) + each * width if work.problem.loss.is_plain else np.inf
-    return rest + min(by_grams, each * 2 * work.rows)
-
-
 def _gram(work: Workload) -> float:
     return 0 if work.prepared else work.rows * work.width**2 / 2
 
 
-def sweep(work: Workload) -> float:
+def sweep(work: Workload, density: float) -> float:
     """One sweep of coordinate descent over all folds and responses. Zeros cost little."""
     row = 40 + work.width / (4 if work.width < CACHED_WIDTH else 2)
-    return CYCLE * work.sides * work.width * (15 + work.density * row)
+    return CYCLE * work.sides * work.width * (15 + density * row)
 
 
 def most_sweeps(work: Workload) -> int:
     """After how many sweeps a problem is left to methods that mind conditioning less."""
-    return max(int(CYCLE * 3e7 / sweep(work._replace(density=0.5))), 300)
+    return max(int(CYCLE * 3e7 / sweep(work, 0.5)), 300)
 
 
 def coordinate_descent(work: Workload) -> float:
@@ -116,7 +108,7 @@ def coordinate_descent(work: Workload) -> float:
     setup = (
         0 if work.prepared else CYCLE * (work.problem.n_folds * (10 * width**2 + rotation) + 5e5)
     )
-    return _gram(work) + setup + work.alphas * SWEEPS_PER_ALPHA * sweep(work)
+    return _gram(work) + setup + work.alphas * SWEEPS_PER_ALPHA * sweep(work, work.density)
 
 
 def prox_newton(work: Workload) -> float:
@@ -130,12 +122,8 @@ def any_step(problem: Problem, is_low_rank: bool) -> float:
     """One step on all the columns at one alpha, with its proximal map."""
     size, sides = prod(problem.shape), problem.n_folds * prod(problem.responses)
     prox = problem.n_folds * size * (120 + 10 * is_low_rank * size**0.5)
-    return row_products(problem.design, sides) + prox + INTERPRETED_STEP
-
-
-def descent_step(work: Workload) -> float:
-    """One step of descent on the whole batch."""
-    return descent(work) / descent_steps(work)
+    loss = 0 if problem.loss.is_quadratic else 800 * problem.design.shape[0] * sides
+    return row_products(problem.design, sides) + loss + prox + INTERPRETED_STEP
 
 
 def reweighting(work: Workload) -> float:
@@ -144,7 +132,7 @@ def reweighting(work: Workload) -> float:
     fit = n * n * (w / 2 + 2 * n + 2 * q) + n * w * q
     hessian = n * n * w + w * w * (n + q + 300) / 2
     steps = 1.2 * (2 * fit + hessian + 4e7) / (w * q * (min(2 * n, w) + 150) + 2e6)
-    return steps * descent_step(work)
+    return steps * work.step
 
 
 def admm(work: Workload) -> float:
@@ -152,7 +140,7 @@ def admm(work: Workload) -> float:
     short, long = sorted((work.rows, work.width))
     step = short * long * max(work.alphas * work.sides, 12) + INTERPRETED_STEP
     steps = work.problem.n_folds * short**2 * (long + 12.5 * short) / step
-    return max(steps, STEPS_BEFORE_ADMM) * descent_step(work)
+    return max(steps, STEPS_BEFORE_ADMM) * work.step
 
 
 def steps_per_rescaling(smooth: Smooth, problems: int, blocks: float) -> float:

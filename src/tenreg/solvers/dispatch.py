@@ -10,7 +10,6 @@ from math import prod
 import numpy as np
 
 from tenreg.problem.problem import Settings
-from tenreg.solvers import costs
 from tenreg.solvers.costs import Workload
 from tenreg.solvers.methods.admm import Admm
 from tenreg.solvers.methods.atoms import Atoms
@@ -53,9 +52,8 @@ class Dispatcher:
 
     def _ranked(self, working: WorkingSet, work: Workload) -> list[tuple[float, Method]]:
         """Return the methods that apply, cheapest first, with their costs in steps of descent."""
-        step = costs.descent_step(work)
         options = [
-            (max(method.cost(working, work) / step, needed), method)
+            (max(method.cost(working, work) / work.step, needed), method)
             for method, needed in self.needed.items()
             if needed < np.inf and method.applies(working, work)
         ]

@@ -90,7 +90,8 @@ class SearchedFit(TensorModel):
             best, members = search.run(averages, self.extra_candidates)
             whole, curves, empty = folds.whole, search.convex_curves(), search.empty
             del folds, space, search
-            progress.stage("Fitting all the samples", len(members))
+            if len(members) > 1:
+                progress.stage("Fitting the members", len(members))
             single = self._store_best(replace(data, dataset=whole), best, settings)
             self._store_coefficients(
                 data, average(members, whole, {best: single}, progress.advance)

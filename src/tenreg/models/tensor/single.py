@@ -48,15 +48,14 @@ class SingleFit(TensorModel):
         dataset = condensed(data.dataset, PIVOTAL_FITS if pivotal else 1, settings.tol)
         choice = Choice(self.penalty, self.ridge, False, self.smooth)
         choice = with_scaling(dataset, choice, self.standardize, self.scale_responses, pivotal)
-        penalty = dataset.resolve(self.penalty)
         if self.rank is not None and not (
-            fraction and takes_rank(penalty, dataset.shape, self.rank)
+            fraction and takes_rank(dataset, self.penalty, self.rank)
         ):
             raise ValueError(
                 f"rank={self.rank!r} needs debias=True and a low-rank penalty, with one number for "
                 "all or one for each of its slices, axes or pairs."
             )
-        alpha, start = 0.0 if penalty is None else given or 0.0, None
+        alpha, start = 0.0 if self.penalty is None else given or 0.0, None
         self.__dict__.pop("sigma_", None)
         if pivotal:
             alpha, sigma, start = pivotal_alpha(dataset, choice, settings)

@@ -7,7 +7,6 @@ from tenreg.numerics.atomic_descent import AtomicProblem
 from tenreg.numerics.rank_one import compose, normalized, stack_atoms
 from tenreg.problem.problem import Problem
 from tenreg.problem.smooth import Smooth
-from tenreg.solvers import costs
 from tenreg.solvers.costs import Workload
 from tenreg.solvers.methods.base import Job, Method
 from tenreg.solvers.methods.iterate import Iterates
@@ -70,7 +69,7 @@ class Atoms(Method):
         return not working.has_prox()
 
     def cost(self, working: WorkingSet, work: Workload) -> float:
-        return costs.descent(work)
+        return work.descent
 
     def allows_float32(self, problem: Problem, tol: float) -> bool:
         # The line search needs the digits of float64, except for the rough fits of folds.

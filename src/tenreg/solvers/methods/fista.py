@@ -108,23 +108,23 @@ class Proximal(Iteration):
 class Fista(Method):
     """For every penalty with a proximal map. Its steps are the cheapest."""
 
-    _whitening: tuple[Whitening | None] | None = None
+    _whitening: Whitening | None = None
+    _is_new = True
 
     def applies(self, working: WorkingSet, work: Workload) -> bool:
         return working.has_prox()
 
     def cost(self, working: WorkingSet, work: Workload) -> float:
-        return costs.descent(work)
+        return work.descent
 
     def run(self, job: Job, steps: float) -> tuple[np.ndarray, np.ndarray]:
         working, (smooth, term) = job.working, job.terms()
-        if self._whitening is None:
-            self._whitening = (None,)
-            if isinstance(working, BlockSet) and working.penalty.is_euclidean:
-                self._whitening = (Whitening.estimate(working.problem, working.members),)
+        if self._is_new and isinstance(working, BlockSet) and working.penalty.is_euclidean:
+            self._whitening = Whitening.estimate(working.problem, working.members)
+        self._is_new = False
         if isinstance(term, NormTerm) and working.has_runs():
-            if self._whitening[0]:
-                term = WhitenedTerm(term, self._whitening[0], working.reference)
+            if self._whitening:
+                term = WhitenedTerm(term, self._whitening, working.reference)
             simple = prod(working.problem.responses) == 1 and not working.quadratic.roughness
             term.block_size = working.run_length() if simple and working.design.offers_blocks else 0
         term.metric, term.block_metric = working.metric()
