@@ -164,7 +164,7 @@ def test_confounders_groups_weights_and_mask_come_from_files(run, refusal):
     )
     want = tr.TensorRegressionCV(tr.L1(), alphas=4, cv=3, ridge=0, mask=mask)
     want.set_params(debias=False, standardize=False)
-    want.fit(X, y, about["trust"], about["home"], about[["age", "sex"]])
+    want.fit(X, y, about["trust"], groups=about["home"], confounders=about[["age", "sex"]])
     np.testing.assert_allclose(tr.load("m").mse_path_, want.mse_path_, rtol=1e-6)
     run("predict m x.npz --out p.npy --confounders about.csv")
     np.testing.assert_allclose(np.load("p.npy"), want.predict(X, about[["age", "sex"]]), atol=1e-6)

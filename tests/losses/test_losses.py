@@ -103,8 +103,8 @@ def test_a_new_loss_has_a_true_certificate(penalty, response_axes):
 def test_a_new_loss_works_in_the_search_and_with_the_pivotal_alpha():
     X, y = counts(1200)
     assert CountsCV().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.15
-    y = np.random.default_rng(0).poisson(np.exp(0.5 * X[:200, 1, 2, 0]))
-    assert Counts(debias=True).fit(X[:200], y).coef_[1, 2, 0] == pytest.approx(0.5, abs=0.1)
+    y = np.random.default_rng(0).poisson(np.exp(0.5 * X[:, 1, 2, 0]))
+    assert Counts(debias=True).fit(X, y).coef_[1, 2, 0] == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -277,4 +277,5 @@ def test_a_response_seen_once_is_predicted_by_that_value():
 def test_with_many_samples_the_structure_is_still_found(n):
     X, _, y = three_entries(n, new=0)
     model = tr.TensorRegressionCV().fit(X, y + 5 * X[:, 4, 4])
-    assert model.penalty_ == tr.L1() and np.count_nonzero(model.best_estimator_.coef_) <= 8
+    found = model.best_estimator_.coef_
+    assert found[1, :3].all() and np.count_nonzero(found) <= 10

@@ -87,6 +87,11 @@ class Dataset:
         return problem.complete(partial, np.arange(problem.n_folds), partial)
 
     @property
+    def is_tall(self) -> bool:
+        """Whether each fold has several samples for every column."""
+        return bool(self.loss.folds.sizes.min() > 10 * self.design.shape[1])
+
+    @property
     def is_dense(self) -> bool:
         """Whether X is held whole, so that a few more passes over it cost little."""
         return not self.design.is_stored and self.design.product_cost() == prod(self.design.shape)

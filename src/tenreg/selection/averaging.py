@@ -24,13 +24,14 @@ class Member(NamedTuple):
 def weigh(curves: Sequence[Curve]) -> list[Member]:
     """Return the members, heaviest first.
 
-    One that is z paired standard errors behind the best weighs ``exp(-z^2 / 2)`` times as much: the
-    likelihood of its being as good.
+    One that is z paired standard errors behind the best weighs ``exp(-z^2 / 4)`` times as much. The
+    square of that applies if screening picked it on these same folds, which flatters its error.
     """
     best = min(curves, key=lambda curve: curve.score.mean).score
     behind = np.array([curve.score.mean - best.mean for curve in curves])
     noise = np.array([curve.score.standard_error(best) for curve in curves])
-    weights = np.exp(-(np.minimum(divide(behind, noise + 1e-9 * behind), 10) ** 2) / 2)
+    weights = np.exp(-(np.minimum(divide(behind, noise + 1e-9 * behind), 10) ** 2) / 4)
+    weights **= [1 + curve.candidate.is_screened for curve in curves]
     order = np.argsort(-weights, kind="stable")
     count = np.count_nonzero(weights[order] >= LEAST_WEIGHT * np.cumsum(weights[order]))
     kept = order[: 1 if 1 / weights[order[:count]].sum() >= CLEAR_WIN else count]

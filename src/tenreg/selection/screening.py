@@ -62,18 +62,20 @@ class Screen:
                 coef = term.shrink(coef, threshold * unit)
             return coef.reshape(self.coef.shape)
 
-        # With more samples than columns, what a structure can gain is small but sure.
-        fall = 1.0 if dataset.loss.folds.sizes[0] > 3 * dataset.design.shape[1] else 0.95
+        # With many samples, what a structure can gain is small but sure.
+        fall = 1.0 if dataset.is_tall else 0.95
+        last = None
         for thresholds in THRESHOLDS:
             coefs = np.array([thresholded(threshold) for threshold in thresholds])
-            for coef, share in zip(coefs, self._shares(coefs), strict=True):
-                # Ridge has shrunk the coefficients once already, so try them at its size again too.
-                growth = np.sqrt(divide(inner(tensors, tensors), inner(coef, coef)))[
-                    self.folds.folds, None
-                ]
-                scores.append(
-                    min((self._score(g * share) for g in (np.sqrt(growth), growth)), key=_mean)
-                )
+            for threshold, coef, share in zip(thresholds, coefs, self._shares(coefs), strict=True):
+                # Ridge has shrunk the coefficients once already, so try them at its size again.
+                growth = np.sqrt(divide(inner(tensors, tensors), inner(coef, coef)))
+                tried = [g[self.folds.folds, None] * share for g in (np.sqrt(growth), growth)]
+                if last:
+                    # Going on to a threshold of zero leaves large blocks whole, as a refit does.
+                    tried.append(share + (share - last[1]) * threshold / (last[0] - threshold))
+                scores.append(min(map(self._score, tried), key=_mean))
+                last = threshold, share
             if scores[-1].mean >= fall * scores[-2].mean:
                 break
         return min(scores, key=_mean)

@@ -121,8 +121,9 @@ class Search:
         more: dict[str, Any] = {"rival": ridge and ridge.best}
         if rough and ridge and is_auto(self.space.penalty) and self.space.rank is None:
             if is_auto(self.space.debias):
-                # If the norm does no better than ridge, it has found no structure to refit.
-                more["refit_rival"] = ridge.score
+                # A norm that does no better than ridge has found no structure to refit, unless the
+                # samples are so many that shrinking hardly matters.
+                more["refit_rival"] = None if self.folds.dataset.is_tall else ridge.score
                 if self.folds.whole.loss.couples_responses and not self._is_cheap:
                     # Refits of many classes take hundreds of costly steps.
                     more["fractions"] = [0.0]
@@ -234,8 +235,9 @@ class Search:
         for score, penalty in ranked:
             price, doubt = min(self._step_cost(penalty) / COST_PER_PERCENT, MOST_PERCENT) / 100, 2.0
             if self._is_cheap:
-                price, doubt = 0.0, 1.5 * (len(kept) >= 2)
-            needed = screen.score.mean * (1 - lead / 3 - price)
+                # The lasso is quick, and the only one that can name single entries.
+                price, doubt = 0.0, 1.5 if kept and penalty != L1() else 0.5
+            needed = screen.score.mean * (1 - price - lead / 3 * (penalty != L1()))
             is_wanted = score.mean < needed and score.beats(screen.score, doubt)
             is_worth = not (kept and _is_costly(penalty)) or _is_far_ahead(score, screen.score)
             kept += [penalty] * (is_wanted and is_worth and not ranked[0][0].beats(score, 3))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from tenreg.inference.fit import LinearFit
 from tenreg.problem.dataset import Dataset
@@ -12,6 +12,9 @@ from tenreg.selection.validation import Score, Trial, Validation
 
 class Candidate(ABC):
     """A way to fit a linear model, with a grid of settings to choose from."""
+
+    #: Whether it is one of many that the search chooses among before it cross-validates any.
+    is_screened: ClassVar[bool] = False
 
     @property
     def name(self) -> str:

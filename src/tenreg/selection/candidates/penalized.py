@@ -45,6 +45,8 @@ class Penalized(Convex):
         Refits are tried only if the convex fit beats this.
     """
 
+    is_screened = True
+
     alphas: Any
     eps: float
     fractions: Sequence[float]
