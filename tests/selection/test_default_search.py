@@ -25,7 +25,7 @@ def three_entries(n=100, seed=0, new=1000):
 
 def smooth_truth(n, seed=0):
     rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 40)
-    coef = np.outer(np.sin(5 * grid), [1, 0.5, 0.2])
+    coef = np.outer(np.sin(5 * grid), [1, 0.5, 0])
     X = rng.standard_normal((n, 40, 3))
     signal = np.tensordot(X, coef, 2) / np.linalg.norm(coef)
     return X, signal, signal + 0.5 * rng.standard_normal(n)
