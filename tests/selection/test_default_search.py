@@ -6,6 +6,7 @@ from cases import regression
 from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.signal import lfilter
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
@@ -25,7 +26,7 @@ def three_entries(n=100, seed=0, new=1000):
 
 def smooth_truth(n, seed=0):
     rng, grid = np.random.default_rng(seed), np.linspace(0, 1, 40)
-    coef = np.outer(np.sin(5 * grid), [1, 0.5, 0])
+    coef = np.column_stack([np.sin(5 * grid), np.cos(7 * grid), 0 * grid])
     X = rng.standard_normal((n, 40, 3))
     signal = np.tensordot(X, coef, 2) / np.linalg.norm(coef)
     return X, signal, signal + 0.5 * rng.standard_normal(n)
@@ -130,8 +131,11 @@ def test_the_learned_prior_finds_a_smooth_axis(extra):
     if extra == "classes":
         assert np.corrcoef(model.decision_function(X[80:]), signal[80:])[0, 1] > 0.8
     else:
-        # Ridge leaves over half of the signal's variance.
-        assert np.mean((model.predict(X[80:], **new).T - signal[80:]) ** 2) < 0.2
+        ridge = clone(model).set_params(penalty=None).fit(X[:80], y[:80], **fit)
+        ours, plain = (
+            np.mean((m.predict(X[80:], **new).T - signal[80:]) ** 2) for m in (model, ridge)
+        )
+        assert ours < 0.6 * plain
 
 
 def test_sparse_and_dense_input_give_the_same_average():
@@ -279,3 +283,19 @@ def test_with_many_samples_the_structure_is_still_found(n):
     model = tr.TensorRegressionCV().fit(X, y + 5 * X[:, 4, 4])
     found = model.best_estimator_.coef_
     assert found[1, :3].all() and np.count_nonzero(found) <= 10
+
+
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_grades_in_blocks_are_never_held_out_whole(repeats):
+    """Each patient gives `repeats` neighbouring samples, and the file is grouped by grade."""
+    rng, y = np.random.default_rng(0), np.repeat([2.0, 0, 4, 1, 3], 40)
+    patients = rng.standard_normal((200 // repeats, 10)).repeat(repeats, axis=0)
+    X = y[:, None] + patients + 0.3 * rng.standard_normal((200, 10))
+    model = tr.TensorRegressionCV().fit(X, y)
+    assert model.empty_error_ < 1.05 * y.var() and bool(model.notes_) == (repeats > 1)
+
+
+def test_the_serology_data_which_is_grouped_by_grade_has_signal():
+    data = ds.load_covid_serology()
+    model = tr.TensorRegressionCV().fit(data.X, data.y)
+    assert reported_r2(model) > 0.1 and model.best_estimator_.coef_.any()

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from tenreg.losses import Loss
 from tenreg.numerics.arrays import divide, like, to_numpy
 from tenreg.problem.dataset import Dataset
 
@@ -13,6 +14,8 @@ from tenreg.problem.dataset import Dataset
 MOST_STORED_ROWS = 5000
 # The order is judged on a run of at most so many samples, and on so many entries of X.
 FEWEST_ROWS, RUN_ROWS, RUN_ENTRIES = 20, 2000, 2_000_000
+# A y with at most so many values may be sorted as classes are.
+MOST_LEVELS = 10
 FEWEST_STRETCHES, MOST_STRETCHES = 10, 50
 
 
@@ -53,15 +56,21 @@ class Dependence:
             groups, repeats = (joined, repeats) if joined.any() else (groups, 0)
         return cls(copies, groups, repeats, reach)
 
-    def units(self, rows: int) -> np.ndarray:
+    def units(self, loss: Loss) -> np.ndarray:
         """Label the samples so that different labels are about independent."""
+        rows = len(loss.targets)
         labels = np.arange(rows) if self.groups is None else self.groups
         _, first, unit = np.unique(labels, return_index=True, return_inverse=True)
         if not self.reach:
             return unit
-        length = first.max() + 1
-        count = np.clip(length // (2 * self.reach), FEWEST_STRETCHES, MOST_STRETCHES)
-        return first[unit] * count // length
+        count = np.clip(len(first) // (2 * self.reach), FEWEST_STRETCHES, MOST_STRETCHES)
+        # Like a fold, a unit takes one stretch of each level.
+        levels, stretch = levels_of(loss), np.zeros(len(first), dtype=int)
+        levels = np.zeros(len(first)) if levels is None else levels[first]
+        for level in np.unique(levels):
+            own = np.flatnonzero(levels == level)
+            stretch[own[np.argsort(first[own])]] = np.arange(len(own)) * count // len(own)
+        return stretch[unit]
 
     def notes(self) -> list[str]:
         """Say how the folds allow for what was found."""
@@ -105,6 +114,14 @@ def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
     return connected_components(coo_array((np.ones(len(codes)), ends), (size, size)))[1][codes]
 
 
+def levels_of(loss: Loss) -> np.ndarray | None:
+    """Number each sample's class, or its value of a y that has only a few, as grades do."""
+    if loss.strata is not None or len(np.unique(loss.targets[:RUN_ROWS, 0])) > MOST_LEVELS:
+        return loss.strata
+    levels = np.unique(loss.targets, axis=0, return_inverse=True)[1]
+    return levels if levels.max() < min(MOST_LEVELS, len(levels) / 5) else None
+
+
 def _reach(dataset: Dataset, used: np.ndarray) -> int:
     """Return after how many samples the product of X's and y's autocorrelations is a tenth.
 
@@ -120,7 +137,9 @@ def _reach(dataset: Dataset, used: np.ndarray) -> int:
         y = np.where(seen, y, divide(y.sum(axis=0), seen.sum(axis=0).astype(float)))
     if not (memory := _autocorrelation(_without(y, free), 2.5)):
         return 0
-    if loss.strata is None:
+    if (levels := levels_of(loss)) is not None:
+        y = np.eye(levels.max() + 1)[levels[run]]
+    else:
         rises = np.sign(np.diff(y, axis=0))
         is_sorted = np.abs(rises.sum(axis=0)) > 0.8 * np.abs(rises).sum(axis=0)
         # X may depend on a sorted response in any smooth way.

@@ -16,7 +16,7 @@ from tenreg.progress import Progress
 from tenreg.selection.averaging import Member, average
 from tenreg.selection.candidates.base import Candidate, Curve
 from tenreg.selection.candidates.convex import Convex
-from tenreg.selection.dependence import Dependence
+from tenreg.selection.dependence import Dependence, levels_of
 from tenreg.selection.folds import checked_groups, make_folds, makes_folds
 from tenreg.selection.grids import is_count
 from tenreg.selection.options import is_auto
@@ -113,7 +113,9 @@ class SearchedFit(TensorModel):
         groups, dependence = checked_groups(groups, len(loss.targets)), None
         if ours or is_count(self.alphas):
             dependence = Dependence.find(dataset, groups)
-        strata = loss.strata
+        reach = dependence.reach if dependence and ours else 0
+        # One stretch could otherwise hold all the samples with some value of y.
+        strata = levels_of(loss) if reach else loss.strata
         splits = make_folds(
             self.cv,
             loss.targets.reshape(-1, *dataset.responses) if strata is None else strata,
@@ -121,7 +123,7 @@ class SearchedFit(TensorModel):
             dependence.groups if dependence and ours else groups,
             settings.seed,
             stratify=strata is not None,
-            reach=dependence.reach if dependence else 0,
+            reach=reach,
         )
         notes = dependence.notes() if dependence and ours else []
         folds = Validation(dataset, splits, settings.tol, dependence, balanced)
