@@ -175,15 +175,22 @@ class Search:
 
     def _race_structures(self, scalings: list[bool]) -> None:
         """Fit the penalties that screening favours, and the costly ones if low ranks pay."""
+        space, penalties = self.space, self._screened(self.ridges[scalings[0]])
+        if self._is_cheap:
+            self._rough(space.choices(penalties, scalings), "Structures")
+            return self._race_costly(scalings)
+        # Low ranks along every axis, if they are there, make an unfolding's refit needless.
+        if penalties and penalties[0].low_rank():
+            penalties.sort(key=lambda penalty: not _is_costly(penalty))
+        self._rough(space.choices(penalties[:1], scalings), "Structures")
+        self._race_costly(scalings)
+        # More are tried only if a norm has won, and not yet with a full refit.
+        first = _best([*self.ridges.values(), *self.curves])
+        if space.rank is not None or (first in self._norms() and first.best.setting.fraction < 1):
+            self._rough(space.choices(penalties[1:3], scalings), "Structures")
+
+    def _race_costly(self, scalings: list[bool]) -> None:
         space, ridge = self.space, _best(self.ridges.values()).score
-        penalties = self._screened(self.ridges[scalings[0]])
-        if not self._is_cheap:
-            self._rough(space.choices(penalties[:1], scalings), "Structures")
-            # More are tried only if the first has won, and not yet with a full refit.
-            first = _best([*self.ridges.values(), *self.curves])
-            is_open = first in self._norms() and first.best.setting.fraction < 1
-            penalties = penalties[1:3] if is_open or space.rank is not None else []
-        self._rough(space.choices(penalties, scalings), "Structures")
         # A tensor of low Tucker or CP rank has low ranks in every other sense too.
         for penalty in filter(_is_costly, space.penalties()):
             if penalty in [own.candidate.choice.penalty for own in self._norms()]:
