@@ -1,7 +1,7 @@
 """What solvers may ask of the covariates, however they are stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from math import prod
 from typing import Any
@@ -17,6 +17,9 @@ from tenreg.numerics.products import multiply, multiply_blocks, multiply_normal
 # A block of this many entries and its temporaries stay in the processor's cache.
 CACHED_ENTRIES = 1 << 15
 SMALLEST, LARGEST = 1e-70, 1e70
+
+# Some ascending rows, and a row of values for each.
+type Part = tuple[np.ndarray, np.ndarray]
 
 
 class Design(ABC):
@@ -137,6 +140,11 @@ class Design(ABC):
             return grams[0][None, ...]
         return namespace(self.reference).stack([grams[fold] for fold in range(len(grams))])
 
+    def adjoints(self, parts: Sequence[Part]) -> list[np.ndarray]:
+        """Return ``X[rows].T @ values`` for each part, on the host and in one pass."""
+        sums = self.summed(_block_adjoints, partial(_parts_within, parts), merged)
+        return [to_numpy(sums[at]) for at in range(len(parts))]
+
     def tall_blocks(self) -> Iterator[tuple[slice, Array]]:
         """Yield blocks of rows tall enough for an efficient matrix product."""
         return self.row_blocks()
@@ -163,6 +171,23 @@ class Design(ABC):
         """Raise an error that gives the position of a NaN or infinity, now or on first use."""
         for span, block in self.tall_blocks():
             check_block(block, span.start, range(self.shape[1]), sample_shape, name)
+
+
+def _parts_within(parts: Sequence[Part], span: slice) -> dict[int, Part]:
+    within = {}
+    for at, (rows, values) in enumerate(parts):
+        first, last = rows.searchsorted((span.start, span.stop))
+        if first < last:
+            within[at] = rows[first:last] - span.start, values[first:last]
+    return within
+
+
+def _block_adjoints(block: Array, parts: dict[int, Part]) -> dict[int, Array]:
+    def some(rows: np.ndarray) -> Array:
+        is_run = rows[-1] - rows[0] < len(rows)
+        return block[int(rows[0]) : int(rows[-1]) + 1, :] if is_run else take(block, rows)
+
+    return {at: (like(values.T, block) @ some(rows)).T for at, (rows, values) in parts.items()}
 
 
 def check_range(largest: float, name: str) -> None:

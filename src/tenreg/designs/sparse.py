@@ -1,13 +1,13 @@
 """Covariates in a SciPy sparse matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from tenreg.designs.base import Design, check_block, row_spans
+from tenreg.designs.base import Design, Part, check_block, row_spans
 from tenreg.designs.folds import Folds
 from tenreg.numerics.arrays import Array, Axes
 
@@ -51,6 +51,9 @@ class SparseDesign(Design):
 
     def adjoint(self, rows: Array) -> Array:
         return _multiply(self.matrix.T, rows)
+
+    def adjoints(self, parts: Sequence[Part]) -> list[np.ndarray]:
+        return [self._by_rows[rows].T @ values for rows, values in parts]
 
     def columns(self, index: np.ndarray | None, single: bool) -> Design:
         return self if index is None else SparseDesign(self.matrix[:, index])

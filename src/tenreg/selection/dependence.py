@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from tenreg.inference.flips import Units
 from tenreg.losses import Loss
 from tenreg.numerics.arrays import divide, like, to_numpy
 from tenreg.problem.dataset import Dataset
@@ -33,12 +34,15 @@ class Dependence:
         The samples that repeat an earlier one's X, if that is no coincidence.
     reach : int
         Over how many samples the resemblance of neighbours lasts; zero if there is none.
+    memory : float
+        The autocorrelation at lag one whose removal would leave either X or y without any.
     """
 
     copies: np.ndarray | None
     groups: np.ndarray | None
     n_repeats: int
     reach: int
+    memory: float
 
     @classmethod
     def find(cls, dataset: Dataset, groups: np.ndarray | None) -> Dependence:
@@ -49,20 +53,20 @@ class Dependence:
             firsts = np.sort(used[np.unique(copies[used], return_index=True)[1]])
             if len(firsts) < len(used) and not _could_coincide(dataset, firsts, len(used)):
                 repeats, used = len(used) - len(firsts), firsts
-        reach = _reach(dataset, used) if groups is None else 0
+        reach, memory = _reach(dataset, used) if groups is None else (0, 0.0)
         if repeats and copies is not None:
             joined = copies if groups is None else _joined(groups, copies)
             # Shared covariates must not chain all of the user's groups into one.
             groups, repeats = (joined, repeats) if joined.any() else (groups, 0)
-        return cls(copies, groups, repeats, reach)
+        return cls(copies, groups, repeats, reach, memory)
 
-    def units(self, loss: Loss) -> np.ndarray:
-        """Label the samples so that different labels are about independent."""
+    def units(self, loss: Loss) -> Units:
+        """Return the groups, the stretches of time or else the samples."""
         rows = len(loss.targets)
         labels = np.arange(rows) if self.groups is None else self.groups
         _, first, unit = np.unique(labels, return_index=True, return_inverse=True)
         if not self.reach:
-            return unit
+            return Units(unit, self.memory)
         count = np.clip(len(first) // (2 * self.reach), FEWEST_STRETCHES, MOST_STRETCHES)
         # Like a fold, a unit takes one stretch of each level.
         levels, stretch = levels_of(loss), np.zeros(len(first), dtype=int)
@@ -70,7 +74,7 @@ class Dependence:
         for level in np.unique(levels):
             own = np.flatnonzero(levels == level)
             stretch[own[np.argsort(first[own])]] = np.arange(len(own)) * count // len(own)
-        return stretch[unit]
+        return Units(stretch[unit], self.memory)
 
     def notes(self) -> list[str]:
         """Say how the folds allow for what was found."""
@@ -122,21 +126,22 @@ def levels_of(loss: Loss) -> np.ndarray | None:
     return levels if levels.max() < min(MOST_LEVELS, len(levels) / 5) else None
 
 
-def _reach(dataset: Dataset, used: np.ndarray) -> int:
-    """Return after how many samples the product of X's and y's autocorrelations is a tenth.
+def _reach(dataset: Dataset, used: np.ndarray) -> tuple[int, float]:
+    """Return the lag at which X's autocorrelation times y's is a tenth, and the `memory`.
 
     In a file sorted by y, X does so only through y. So y's part is taken out of it first.
     """
     loss = dataset.loss
     run = used[: min(RUN_ROWS, max(RUN_ENTRIES // dataset.design.shape[1], 2 * FEWEST_ROWS))]
     if len(run) < FEWEST_ROWS:
-        return 0
+        return 0, 0.0
     free, y = loss.free[0, run], loss.targets[run]
     if loss.observed is not None:
         seen = loss.observed[run]
         y = np.where(seen, y, divide(y.sum(axis=0), seen.sum(axis=0).astype(float)))
-    if not (memory := _autocorrelation(_without(y, free), 2.5)):
-        return 0
+    left = _without(y, free)
+    if not (of_y := _autocorrelation(left, 0.5)):
+        return 0, 0.0
     if (levels := levels_of(loss)) is not None:
         y = np.eye(levels.max() + 1)[levels[run]]
     else:
@@ -145,8 +150,16 @@ def _reach(dataset: Dataset, used: np.ndarray) -> int:
         # X may depend on a sorted response in any smooth way.
         trend = np.vander(np.linspace(-1, 1, len(run)), 6 if is_sorted.any() else 1)
         y = np.hstack([trend, y[:, np.argsort(~is_sorted)[:1]]])
-    memory *= _autocorrelation(_without(dataset.design.rows(run), np.hstack([free, y])), 3)
-    return int(np.ceil(np.log(0.1) / np.log(memory))) if memory else 0
+    X = _without(dataset.design.rows(run), np.hstack([free, y]))
+    if not (of_x := _autocorrelation(X, 3)):
+        return 0, 0.0
+    slowest = np.quantile(np.vecdot(X[1:], X[:-1], axis=0)[X.any(axis=0)], 0.9)
+    # A test is misled by less than it takes to mislead folds.
+    reach = np.ceil(np.log(0.1) / np.log(of_x * of_y)) if _autocorrelation(left, 2.5) else 0
+    # Estimates fall short of a slow decay, and to filter out too much is the safe side.
+    memory = float(np.clip(slowest, 0, of_y))
+    memory += (1 + 4 * memory) / len(run) + np.sqrt((1 - memory**2) / len(run))
+    return int(reach), min(memory, 0.999)
 
 
 def _without(table: np.ndarray, columns: np.ndarray) -> np.ndarray:

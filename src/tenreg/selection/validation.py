@@ -93,7 +93,7 @@ class Validation:
         uses = np.array(
             [[np.bincount(s[side], minlength=count) for s in splits] for side in (0, 1)], float
         )
-        units = np.arange(count) if dependence is None else dependence.units(whole.loss)
+        units = np.arange(count) if dependence is None else dependence.units(whole.loss).labels
         self.whole, self.balance = whole, None
         self.is_serial = bool(dependence and dependence.reach)
         if dependence is not None and (kept := self._merge(dependence.copies, uses)) is not None:
