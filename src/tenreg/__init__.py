@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from tenreg.models import metrics
     from tenreg.models.pairwise.estimator import PairwiseRegression
     from tenreg.models.tensor.classification import TensorClassifier, TensorClassifierCV
+    from tenreg.models.tensor.evaluation import evaluate
     from tenreg.models.tensor.paths import alpha_max, regularization_path
     from tenreg.models.tensor.regression import TensorRegression, TensorRegressionCV
+    from tenreg.models.tensor.significance import significance
     from tenreg.models.tensor.stability import stability_selection
     from tenreg.models.var import SparseVAR
     from tenreg.penalties import (
@@ -37,6 +39,8 @@ _HOMES = {
     "models.pairwise.estimator": "PairwiseRegression",
     "models.tensor.paths": "alpha_max regularization_path",
     "models.tensor.stability": "stability_selection",
+    "models.tensor.significance": "significance",
+    "models.tensor.evaluation": "evaluate",
     "models.var": "SparseVAR",
 }
 _MODULES = {"theory": "theory", "datasets": "datasets", "plot": "plot", "metrics": "models.metrics"}
@@ -58,11 +62,13 @@ __all__ = [
     "TensorRegressionCV",
     "alpha_max",
     "datasets",
+    "evaluate",
     "load",
     "metrics",
     "plot",
     "regularization_path",
     "save",
+    "significance",
     "stability_selection",
     "theory",
 ]

@@ -6,6 +6,7 @@ from cyclopts import App, Parameter
 
 from tenreg import __version__
 from tenreg.cli._demo import demo
+from tenreg.cli._evaluate import evaluate
 from tenreg.cli._fit import fit
 from tenreg.cli._forecast import forecast
 from tenreg.cli._long import fit_long
@@ -19,6 +20,6 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=(), show_default=False),
 )
-_COMMANDS: list[Any] = [demo, fit, fit_long, predict, forecast, report, reproduce]
+_COMMANDS: list[Any] = [demo, fit, evaluate, fit_long, predict, forecast, report, reproduce]
 for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)

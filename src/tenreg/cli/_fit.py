@@ -1,207 +1,78 @@
 """`tenreg fit`: a tensor regression or classifier from two files."""
 
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import Any
 
 from tenreg.cli._cluster import on_cluster
-from tenreg.cli._console import finish, flags_in_errors, noted, tell
-from tenreg.cli._options import (
-    ESTIMATOR_FLAGS,
-    NO_ARRAY_FLAGS,
-    NO_COMPANION_FLAGS,
-    ArrayFlags,
-    Json,
-    MaxIter,
-    Report,
-    Scheduler,
-    Seed,
-    SideFlags,
-    Switch,
-    Tol,
-)
-
-# A fit holds at least this many arrays the size of the coefficients.
-_COPIES = 8
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelFlags:
-    """The estimator's settings.
-
-    Parameters
-    ----------
-    penalty
-        Such as l1, 'group(per=2)' or '0.5*l1 + nuclear(rows=0)'. Repeat the flag to compare
-        several. By default, all that suit the data are compared.
-    alpha
-        The penalty's strength: cv (the default), pivotal, or a number.
-    ridge
-        The strength of an added ridge term.
-    average
-        Average the candidates that do about equally well; by default, if no penalty is named.
-    debias
-        Refit without the penalty on the structure found.
-    drop_outliers
-        Leave out samples with a gross value; by default, unless alpha is a number.
-    standardize
-        Scale the covariates before penalizing.
-    classify
-        Take numbers in Y as classes. Text always is.
-    cv
-        The number of folds; 5 by default, or as many as there are groups.
-    alphas
-        The number of alphas in the search; 50 by default.
-    jobs
-        Threads that share the search.
-    """
-
-    penalty: tuple[str, ...] = ()
-    alpha: float | Literal["cv", "pivotal"] = "cv"
-    ridge: float | None = None
-    average: Switch = None
-    debias: Switch = None
-    drop_outliers: Switch = None
-    standardize: Switch = None
-    classify: bool = False
-    cv: int | None = None
-    alphas: int | None = None
-    tol: Tol = None
-    max_iter: MaxIter = None
-    seed: Seed = None
-    jobs: int | None = None
-
-    def settings(self) -> dict[str, Any]:
-        """Return the estimator's keyword arguments."""
-        from tenreg.cli._penalty_text import parse_penalty
-
-        names = {"seed": "random_state", "jobs": "n_jobs"}
-        given = {names.get(k, k): v for k, v in asdict(self).items() if v is not None}
-        del given["penalty"], given["classify"]
-        penalties = [parse_penalty(text) for text in self.penalty if self.penalty != ("auto",)]
-        if penalties:
-            given["penalty"] = penalties if len(penalties) > 1 else penalties[0]
-        if self.alpha == "cv":
-            del given["alpha"]
-        elif len(penalties) != len(self.penalty) or len(penalties) > 1:
-            raise ValueError("comparing penalties needs --alpha cv")
-        elif {self.average, self.cv, self.alphas, self.jobs} != {None}:
-            raise ValueError("--average, --cv, --alphas and --jobs apply only to --alpha cv")
-        return given
-
-
-_DEFAULTS = ModelFlags()
+from tenreg.cli._console import finish, flags_in_errors, tell
+from tenreg.cli._options import ESTIMATOR_FLAGS, Json, Report, Scheduler, names_in
+from tenreg.cli._study import NO_FLAGS, Flags, Study, XFile, YFile
 
 
 def fit(
-    x_file: Annotated[Path, Parameter(name="X")],
-    y_file: Annotated[Path, Parameter(name="Y")],
+    x_file: XFile,
+    y_file: YFile,
     /,
     *,
     out: Path,
     coefficients: Path | None = None,
+    p_values: Path | None = None,
+    per: str | None = None,
     report: Report = None,
-    mask: str | None = None,
-    confounders: str | None = None,
-    groups: str | None = None,
-    weights: str | None = None,
-    drop_unmatched: bool = False,
     scheduler: Scheduler = None,
     json: Json = False,
-    model: Annotated[ModelFlags, Parameter(name="*", group="Model")] = _DEFAULTS,
-    x: Annotated[ArrayFlags, Parameter(group="Reading X")] = NO_ARRAY_FLAGS,
-    y: Annotated[ArrayFlags, Parameter(group="Reading Y")] = NO_ARRAY_FLAGS,
-    side: SideFlags = NO_COMPANION_FLAGS,
+    flags: Flags = NO_FLAGS,
 ) -> None:
     """Fit responses or classes to covariates, and save the model.
 
     Parameters
     ----------
-    x_file
-        The covariates: .npy, .npz, .mat, .nc, .zarr, .nii, .csv, .tsv, .xlsx or .parquet.
-    y_file
-        The responses, or class labels.
     out
         The model file to write.
     coefficients
         Also write the coefficients here, as a table, an array or a NIfTI image.
-    mask
-        A file shaped like one sample, zero where covariates are to be ignored.
-    confounders
-        FILE or FILE:A,B with columns to adjust for, without penalty.
-    groups
-        FILE or FILE:NAME with labels of samples that must share a fold.
-    weights
-        FILE or FILE:NAME with a weight for each sample.
-    drop_unmatched
-        Use only the samples whose id is in both X and Y.
+    p_values
+        Also write here, in those formats, the p-value of each entry's own association with Y,
+        corrected for all entries.
+    per
+        The axes, as A,B, to give one p-value for each index of; all by default.
     """
-    import numpy as np
-
     from tenreg import io
-    from tenreg.cli import _results, _samples
+    from tenreg.cli import _results
 
-    settings = model.settings()
-    if groups and model.alpha != "cv":
-        raise ValueError("--groups applies only to --alpha cv")
-    sources = filter(None, (mask, confounders, groups, weights))
-    inputs = [x_file, y_file, *(_samples.split_source(source)[0] for source in sources)]
-    outputs = {"model": out, "coefficients": coefficients, "report": report}
+    flags.model.settings()
+    if per and not p_values:
+        raise ValueError("--per applies only to --p-values")
+    inputs = [x_file, y_file, *flags.files()]
+    outputs = {"model": out, "coefficients": coefficients, "p-values": p_values, "report": report}
     _results.check_outputs(outputs, inputs)
-
-    x_options = x.options() | _samples.lazily()
-    if mask and ".nii" in Path(mask.lower()).suffixes:
-        x_options["mask"] = mask
-    with flags_in_errors([*x.names(), "mask", "drop_unmatched"], {"x.": x_file, "y.": y_file}):
-        covariates, responses = io.read_pair(
-            x_file, y_file, x=x_options, y=y.options(), drop_unmatched=drop_unmatched
-        )
-    notes = noted(x_file, covariates.notes) + noted(y_file, responses.notes)
+    study = flags.read(x_file, y_file)
+    estimator, space = study.estimator, study.covariates
     if coefficients:
-        io.check_format(coefficients, images=covariates.affine is not None)
-    shape = covariates.values.shape[1:] + responses.values.shape[1:]
-    io.check_memory(shape, 8 * _COPIES, work=f"fitting coefficients of shape {shape}")
-    io.check_memory([model.alphas or 1, model.cv or 5], 800, work=f"--alphas {model.alphas}")
+        io.check_format(coefficients, images=space.affine is not None)
+    if p_values:
+        io.check_format(p_values, images=space.affine is not None and not per)
 
-    if covariates.mask is not None:
-        settings["mask"] = covariates.mask
-    elif mask:
-        settings["mask"] = _samples.read_mask(mask, covariates.values.shape[1:])
-    extras: dict[str, Any] = {}
-    if confounders:
-        extras["confounders"] = _samples.companion(confounders, covariates, side, notes)
-    for name, flag, source in (
-        ("groups", "--groups", groups),
-        ("sample_weight", "--weights", weights),
-    ):
-        if source:
-            frame = _samples.companion(source, covariates, side, notes)
-            extras[name] = _samples.one_column(frame, flag)
+    tell(f"Fitting {type(estimator).__name__} to {len(study.y)} samples.")
+    with on_cluster(scheduler), flags_in_errors([*ESTIMATOR_FLAGS, "alphas", "ridge", "per"]):
+        tested = _significance(study, per) if p_values else None
+        estimator.fit(study.X, study.y, **study.extras)
 
-    classifies = model.classify or responses.values.dtype.kind == "U"
-    estimator = _estimator_class(classifies, model.alpha == "cv")(**settings)
-    targets = np.asarray(responses.values) if classifies else _samples.labelled(responses)
-    tell(f"Fitting {type(estimator).__name__} to {len(targets)} samples.")
-    samples = _samples.labelled(_samples.loaded_if_small(covariates))
-    with on_cluster(scheduler), flags_in_errors([*ESTIMATOR_FLAGS, "alphas", "ridge"]):
-        estimator.fit(samples, targets, **extras)
-
-    layout = io.layout_of(x_file, covariates, x_options)
-    columns = _samples.split_source(confounders)[1] if confounders else None
-    _results.write_model(estimator, outputs, inputs, notes=notes, x=layout, confounders=columns)
+    _results.write_model(estimator, outputs, inputs, **study.metadata)
     if coefficients:
         axes = _results.named_axes(estimator.labels_)
-        io.write_coefficients(
-            coefficients, estimator.coef_, **axes, space=covariates, inputs=inputs
-        )
-    finish(estimator.summary(), _results.described(estimator, notes), outputs, json)
+        io.write_coefficients(coefficients, estimator.coef_, **axes, space=space, inputs=inputs)
+    if p_values and tested:
+        axes = _results.named_axes(tested.labels) | {"name": "p_value"}
+        io.write_coefficients(p_values, tested.p_values, **axes, space=space, inputs=inputs)
+    described = _results.described(estimator, study.metadata["notes"])
+    finish(estimator.summary(), described, outputs, json)
 
 
-def _estimator_class(classifies: bool, searches: bool) -> Any:
-    import tenreg
+def _significance(study: Study, per: str | None) -> Any:
+    from tenreg import significance
 
-    if classifies:
-        return tenreg.TensorClassifierCV if searches else tenreg.TensorClassifier
-    return tenreg.TensorRegressionCV if searches else tenreg.TensorRegression
+    model, names = study.estimator, names_in(per)
+    axes = names and [int(name) if name.isdecimal() else name for name in names]
+    options = {"mask": model.mask, "random_state": model.random_state, **study.extras}
+    return significance(study.X, study.y, axes, classify=model.loss_type.takes_classes, **options)

@@ -24,6 +24,7 @@ def predict(
     *,
     out: Path,
     probabilities: bool = False,
+    interval: float | None = None,
     confounders: str | None = None,
     json: Json = False,
     x: Annotated[ArrayFlags, Parameter(group="Reading X")] = NO_ARRAY_FLAGS,
@@ -41,6 +42,8 @@ def predict(
         The file to write: .csv, .tsv, .xlsx, .parquet, .npy, .npz, .mat or .nc.
     probabilities
         Write each class's probability instead of the likeliest class.
+    interval
+        Also write limits that hold a new response with this probability, such as 0.9.
     confounders
         FILE or FILE:A,B, if the model was fitted with confounders.
     """
@@ -54,6 +57,10 @@ def predict(
         raise ValueError(f"{model_file}: holds a time series model; use tenreg forecast")
     if probabilities and not hasattr(model, "classes_"):
         raise ValueError(f"--probabilities needs a classifier, not a {type(model).__name__}")
+    if interval is not None and not hasattr(model, "predict_interval"):
+        raise ValueError("--interval needs a regression that was fitted with --alpha cv")
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(f"--interval must be between 0 and 1, such as 0.9; got {interval}")
     if bool(confounders) != bool(getattr(getattr(model, "schema_", None), "coding", None)):
         advice = "without confounders" if confounders else "with confounders; give --confounders"
         raise ValueError(f"{model_file}: the model was fitted {advice}")
@@ -65,7 +72,7 @@ def predict(
         shape = (len(table),)
     else:
         samples, extra, notes = _read_samples(model, metadata, x_file, x, confounders, side)
-        values, axes = _predict_samples(model, samples, extra, probabilities)
+        values, axes = _predict_samples(model, samples, extra, probabilities, interval)
         io.write_predictions(out, values, sample_ids=samples.sample_ids, **axes, inputs=inputs)
         shape = values.shape
     finish("", {"shape": shape, "notes": notes}, {"predictions": out}, json)
@@ -97,21 +104,27 @@ def _read_samples(
 
 
 def _predict_samples(
-    model: Any, samples: Any, confounders: Any, probabilities: bool
+    model: Any, samples: Any, confounders: Any, probabilities: bool, interval: float | None
 ) -> tuple[Any, dict[str, Any]]:
     import numpy as np
 
-    from tenreg.cli._results import named_axes
+    from tenreg.cli._results import class_axis, named_axes
     from tenreg.cli._samples import labelled
+    from tenreg.models.inputs.labels import Labels
 
     X = labelled(samples)
     if probabilities:
-        axes = {"dims": ["class"], "coords": {"class": model.classes_}}
-        return np.asarray(model.predict_proba(X, confounders)), axes
+        return np.asarray(model.predict_proba(X, confounders)), class_axis(model.classes_)
     values = np.asarray(model.predict(X, confounders))
     if hasattr(model, "classes_"):
         return values, {}
-    return values.reshape(-1, *np.shape(model.intercept_)), named_axes(model.response_labels_)
+    shape, labels = np.shape(model.intercept_), model.response_labels_
+    if interval is None:
+        return values.reshape(-1, *shape), named_axes(labels)
+    table = np.stack([values, *model.predict_interval(X, interval, confounders)], axis=-1)
+    bounds = Labels(("bound",), (["prediction", "lower", "upper"],))
+    labels = (labels or Labels.numbered("axis_", len(shape))).joined(bounds)
+    return table.reshape(-1, *shape, 3), named_axes(labels)
 
 
 def _predict_rows(model: Any, path: Path, flags: ArrayFlags) -> tuple[Any, list[str]]:

@@ -6,7 +6,16 @@ from typing import Any
 
 from tenreg import io
 
-_SCALARS = ("alpha", "sigma", "dual_gap", "converged", "certified", "n_iter", "spectral_radius")
+_SCALARS = (
+    "p_value",
+    "alpha",
+    "sigma",
+    "dual_gap",
+    "converged",
+    "certified",
+    "n_iter",
+    "spectral_radius",
+)
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) -> None:
@@ -69,7 +78,12 @@ def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:
     if hasattr(model, "ranks_"):
         found["ranks"] = [{"pair": pair, "rank": rank} for pair, rank in model.ranks_.items()]
     if hasattr(model, "empty_error_"):
-        found["cv_error"] = model.cv_results_["mean_error"][model.best_index_]
+        seen, expected = model.cv_results_["mean_error"][model.best_index_], model.expected_error_
+        found["expected_error"], found["cv_error"] = (
+            expected,
+            seen if expected is None else expected,
+        )
+        found["ridge_error"] = model.ridge_error_
         found["empty_error"] = model.empty_error_
         found["members"] = model.members_.to_dict("records")
     return result | found | {"summary": model.summary(), "notes": notes}
@@ -80,3 +94,8 @@ def named_axes(labels: Any) -> dict[str, Any]:
     if labels is None:
         return {}
     return {"dims": labels.dims, "coords": dict(zip(labels.dims, labels.coords, strict=True))}
+
+
+def class_axis(classes: Any) -> dict[str, Any]:
+    """Return the same for probabilities."""
+    return {"dims": ["class"], "coords": {"class": classes}}

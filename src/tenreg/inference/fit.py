@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.inference.debias import blend, refit
+from tenreg.inference.pattern import pattern_of
 from tenreg.numerics.arrays import like, to_numpy
 from tenreg.penalties import Penalty
 from tenreg.problem.condensing import problem_at
@@ -24,12 +25,26 @@ class LinearFit:
     @staticmethod
     def around(dataset: Dataset, coef: np.ndarray) -> LinearFit:
         """Return the fit with `coef`, and the free terms that suit it best."""
-        design = dataset.design
-        flat = coef.reshape(1, design.shape[1], -1)
-        free = dataset.complete(to_numpy(design.forward(like(flat, design.reference))))[0][0]
+        design, free = dataset.design, dataset.complete(_product(dataset, coef))[0][0]
         if design.offset is not None:
-            free[0] -= design.offset @ flat[0]
+            free[0] -= design.offset @ coef.reshape(design.shape[1], -1)
         return LinearFit(coef.reshape(dataset.shape), free)
+
+    def predictions(self, dataset: Dataset) -> np.ndarray:
+        """Return the ``(rows, responses)`` predictions of the dataset that was fitted."""
+        offset, flat = dataset.design.offset, self.coef.reshape(dataset.design.shape[1], -1)
+        shift = 0.0 if offset is None else offset @ flat
+        return _product(dataset, flat)[0] + shift + dataset.loss.free[0] @ self.free
+
+    def pattern(self, dataset: Dataset) -> np.ndarray:
+        """Return the covariance of X with the predictions, shaped like `coef`."""
+        pattern = pattern_of(dataset.design, dataset.loss, _product(dataset, self.coef))
+        return pattern.reshape(dataset.shape)
+
+
+def _product(dataset: Dataset, coef: np.ndarray) -> np.ndarray:
+    design = dataset.design
+    return to_numpy(design.forward(like(coef.reshape(1, design.shape[1], -1), design.reference)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +61,8 @@ class ConvexFit(LinearFit):
         The rank-one terms of `coef`, if the solver kept them.
     solution : Solution
         The solver's own result, which has the gap and can start another fit.
+    scales : array
+        What the solver's coefficients were multiplied by.
     """
 
     convex_coef: np.ndarray
@@ -53,6 +70,11 @@ class ConvexFit(LinearFit):
     atoms: np.ndarray | None
     certified: bool
     solution: Solution
+    scales: np.ndarray
+    known_pattern: np.ndarray
+
+    def pattern(self, dataset: Dataset) -> np.ndarray:
+        return self.known_pattern
 
 
 def fit_convex(
@@ -78,4 +100,6 @@ def fit_convex(
     ) * problem.response_scales
     scales = np.broadcast_to(scales, convex.coef.shape[1:]).reshape(problem.shape)
     atoms = penalty.atoms(final.state[0], scales) if penalty else None
-    return ConvexFit(coef, free, convex_coef, penalty, atoms, certified, convex)
+    pattern = pattern_of(problem.design, problem.loss, final.predictions) * problem.response_scales
+    pattern = pattern.reshape(problem.shape) * coef.any()
+    return ConvexFit(coef, free, convex_coef, penalty, atoms, certified, convex, scales, pattern)

@@ -1,10 +1,12 @@
 """Choosing alpha from what noise alone would do on the actual design."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tenreg.inference.debias import refit
+from tenreg.inference.flips import Units, null_residual, residuals
+from tenreg.inference.signal import LEVEL, Evidence, find_signal
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.arrays import divide, inner, largest, per_problem
 from tenreg.penalties.base import Penalty
@@ -15,15 +17,18 @@ from tenreg.solvers.path import fold_alpha_max, solve
 
 # With a signal too weak to clear the noise level, this share of alpha_max is near the best alpha.
 WEAK_SIGNAL_SHARE = 0.5
+# The noise is estimated from fits at no more than this share of it.
+FIRST_SHARE = 0.9
 SIMULATION_BUDGET = 2e10
 
 
-@dataclass(frozen=True)
-class Noise:
-    """Simulated gradients of pure noise: their dual norms and Euclidean norms."""
+class Pivotal(NamedTuple):
+    """Alpha, the noise level, the test of signal, and a fit near that alpha to start from."""
 
-    duals: np.ndarray
-    lengths: np.ndarray
+    alpha: float
+    sigma: float
+    evidence: Evidence
+    start: Solution | None
 
 
 def quantile(draws: np.ndarray, tail: float) -> float:
@@ -34,20 +39,13 @@ def quantile(draws: np.ndarray, tail: float) -> float:
     return float(draws.mean() - draws.std() * (np.log(-np.log1p(-tail)) + 0.5772) / 1.2825)
 
 
-def residuals(problem: Problem, predictions: np.ndarray) -> np.ndarray:
-    """Return the residuals of the only fold, zero where a response is missing."""
-    loss = problem.loss
-    return -loss.derivatives(predictions[0], loss.targets)[0] * (loss.weights[0] > 0)
-
-
-def simulate(problem: Problem, penalty: Penalty | None, residual: np.ndarray, seed: int) -> Noise:
-    """Shuffle the rows of `residual` and flip their signs, and measure the gradients that gives.
-
-    Unlike independent Gaussian noise, this keeps the correlation between responses.
-    """
+def noise_level(
+    problem: Problem, penalty: Penalty, residual: np.ndarray, units: Units, seed: int
+) -> float:
+    """Return the dual norm that the gradient exceeds one time in twenty, as units flip signs."""
     loss, generator = problem.loss, np.random.default_rng(seed)
     plain = SquaredLoss(residual, loss.folds, loss.free, loss.observed)
-    batch, rows = plain.batch(np.zeros(1, int), residual), np.flatnonzero(loss.folds.shares[0])
+    batch, labels = plain.batch(np.zeros(1, int), residual), units.labels
     size = np.sqrt(np.sum(plain.weights * residual**2))
     count = int(
         np.clip(SIMULATION_BUDGET / (problem.design.product_cost() * residual.shape[1]), 32, 200)
@@ -55,94 +53,65 @@ def simulate(problem: Problem, penalty: Penalty | None, residual: np.ndarray, se
     step = int(
         np.clip(problem.memory / (64 * sum(problem.design.shape) * residual.shape[1]), 1, count)
     )
-    duals, lengths = [], []
+    duals = []
     for first in range(0, count, step):
         draws = min(step, count - first)
-        noise = np.zeros((draws, *residual.shape))
-        signs = generator.choice([-1.0, 1.0], (draws, len(rows), 1))
-        noise[:, rows] = signs * residual[generator.permuted(np.tile(rows, (draws, 1)), axis=1)]
-        noise = batch.image(noise)
+        signs = generator.choice([-1.0, 1.0], (draws, labels.max() + 1, 1))
+        noise = batch.image(signs[:, labels] * residual)
         noise *= per_problem(divide(size, np.sqrt(inner(noise, noise))), noise) * plain.roots
         gradient = problem.on_host(problem.design.adjoint, noise)
         gradient *= 1.0 if problem.multiplier is None else problem.multiplier
-        lengths.append(np.sqrt(inner(gradient, gradient)))
-        tensors = gradient.reshape(draws, *problem.shape)
-        duals.append(lengths[-1] if penalty is None else largest(penalty.quick_duals(tensors)))
-    return Noise(np.concatenate(duals), np.concatenate(lengths))
+        duals.append(largest(penalty.quick_duals(gradient.reshape(draws, *problem.shape))))
+    return quantile(np.concatenate(duals), LEVEL)
 
 
-class NullTest:
-    """Compares the gradient at the empty model with that of noise."""
+def pivotal_alpha(dataset: Dataset, choice: Choice, settings: Settings, units: Units) -> Pivotal:
+    """Set alpha to the level of noise, or so that the fit is empty if there is no sign of signal.
 
-    def __init__(self, problem: Problem, penalty: Penalty | None, seed: int) -> None:
-        self.problem = problem if penalty is None else Unpenalized(problem, penalty).problem
-        zeros = np.zeros((1, *problem.loss.targets.shape))
-        self.residual = residuals(
-            self.problem, self.problem.complete(problem.zeros(), np.zeros(1, int), zeros)[1]
-        )
-        self.noise = simulate(self.problem, penalty, self.residual, seed)
-        self.length = float(np.linalg.norm(self.problem.empty[1]))
-        self.alpha_max = (
-            self.length
-            if penalty is None
-            else float(fold_alpha_max(problem, penalty, exact=False)[0])
-        )
-
-    def finds_signal(self, structured: float, diffuse: float | None) -> bool:
-        """Test for signal with the penalty's structure or without, at these false-alarm rates."""
-        if self.alpha_max > quantile(self.noise.duals, structured):
-            return True
-        return diffuse is not None and self.length > quantile(self.noise.lengths, diffuse)
-
-
-def pivotal_alpha(
-    dataset: Dataset, choice: Choice, settings: Settings
-) -> tuple[float, float, Solution | None]:
-    """Return alpha, the noise level, and a fit near that alpha to start from.
-
-    Alpha is the level that the dual norm of noise exceeds one time in twenty. The noise is
-    estimated by alternating fits and residuals, starting from the empty model.
+    The noise is estimated by alternating fits and residuals, starting from the empty model.
     """
     problem, penalty = dataset.problem(choice)
     assert penalty is not None
-    # The simulation shuffles real rows.
-    samples = problem if dataset.source is None else dataset.source.problem(choice)[0]
+    # Signs are flipped on real rows.
+    source, seed = dataset.source or dataset, settings.seed
+    samples = problem if dataset.source is None else source.problem(choice)[0]
+    null = Unpenalized(samples, penalty).problem
     unit = float(np.sqrt(np.mean(np.square(problem.response_scales))))
-    test = NullTest(samples, penalty, settings.seed)
 
-    def spread(residual: np.ndarray, freedom: float = 0.0) -> float:
-        loss = (samples if len(residual) == len(test.residual) else problem).loss
-        mean_square = np.average(
-            residual**2, weights=np.broadcast_to(loss.weights[0], residual.shape)
-        )
-        return float(np.sqrt(mean_square / max(1 - freedom / loss.counts[0], 0.3)))
+    def spread(own: Problem, residual: np.ndarray, freedom: float = 0.0) -> float:
+        weights = np.broadcast_to(own.loss.weights[0], residual.shape)
+        left = max(1 - freedom / own.loss.counts[0], 0.3)
+        return float(np.sqrt(np.average(residual**2, weights=weights) / left))
 
-    sigma, level = spread(test.residual), quantile(test.noise.duals, 0.05)
-    if not test.finds_signal(0.025, 0.025):
-        return (
-            max(level, test.alpha_max * (1 if penalty.certified else 1.5)) or 1.0,
-            unit * sigma,
-            None,
-        )
-    rough, solution = Settings(max(settings.tol, 1e-3), settings.max_iter, settings.seed), None
-    for count in range(12):
-        solution = solve(problem, penalty, level, rough, solution)
-        fit, freedom = solution, 0.0
+    evidence = penalized = find_signal(source, units, seed)
+    if null is not samples:
+        penalized = find_signal(source, units, seed, null.loss)
+    residual, top = (
+        null_residual(null.loss),
+        float(fold_alpha_max(problem, penalty, exact=False)[0]),
+    )
+    sigma, level = spread(samples, residual), noise_level(null, penalty, residual, units, seed)
+    if not penalized.finds_signal:
+        alpha = max(level, top * (1 if penalty.certified else 1.5))
+        return Pivotal(alpha or 1.0, unit * sigma, evidence, None)
+    rough, solution = Settings(max(settings.tol, 1e-3), settings.max_iter, seed), None
+    for _ in range(12):
+        # The signal inflates its own flips, so a level from those may lie above it.
+        fit = solution = solve(problem, penalty, min(level, FIRST_SHARE * top), rough, solution)
+        freedom = 0.0
         if problem.loss.is_quadratic and solution.coef.any():
             # The convex fit's residuals hold the signal that it shrank away; a refit's do not.
             (debiased,) = refit(problem, penalty, [solution])
             fit, freedom = debiased.solution, debiased.freedom[0]
-        residual = residuals(problem, fit.predictions)
-        before, sigma = sigma, spread(residual, freedom)
-        if count == 0 and residual.shape[1] > 1 and sigma > 0:
-            # Without the signal, the responses' noise may correlate differently.
-            if samples is not problem:
-                residual = residuals(samples, samples.complete(fit.coef, np.zeros(1, int))[1])
-            noise = simulate(
-                test.problem, penalty, residual * before / spread(residual), settings.seed
-            )
-            level = quantile(noise.duals, 0.05)
-        level = max(level * sigma / before, 1e-6 * test.alpha_max)
-        if sigma > 0.98 * before or level <= 1e-6 * test.alpha_max:
+        residual = residuals(problem.loss, fit.predictions)
+        before, sigma = sigma, spread(problem, residual, freedom)
+        level = max(level * sigma / before, 1e-6 * top)
+        if sigma > 0.98 * before or level <= 1e-6 * top:
             break
-    return min(level, WEAK_SIGNAL_SHARE * test.alpha_max), unit * sigma, solution
+    if level > 1e-6 * top:
+        # Without the signal, the noise may be spread differently over samples and responses.
+        if samples is not problem:
+            residual = residuals(samples.loss, samples.complete(fit.coef, np.zeros(1, int))[1])
+        residual *= sigma / spread(samples, residual)
+        level = noise_level(null, penalty, residual, units, seed)
+    return Pivotal(min(level, WEAK_SIGNAL_SHARE * top), unit * sigma, evidence, solution)

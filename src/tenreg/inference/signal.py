@@ -73,10 +73,15 @@ def tamed(loss: Loss) -> np.ndarray:
 
 
 def resampling(
-    dataset: Dataset, loss: Loss, residual: np.ndarray, units: Units, most_rows: int | None = None
+    dataset: Dataset,
+    loss: Loss,
+    residual: np.ndarray,
+    units: Units,
+    most_rows: int | None = None,
+    may_shuffle: bool = True,
 ) -> Flips:
     """Return the way to draw from the null, with units pooled until their scores fit in memory."""
-    if Shuffles.suit(dataset, loss, units):
+    if may_shuffle and Shuffles.suit(dataset, loss, units):
         return Shuffles(loss)
     room = dataset.memory / (24 * dataset.design.shape[1] * residual.shape[1])
     units = units.pooled(loss, int(np.clip(room, FEWEST_POOLED, MOST_UNITS)))

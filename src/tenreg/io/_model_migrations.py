@@ -22,11 +22,12 @@ def migrate(model: Any, version: int) -> None:
 
 
 def _from_version_1(model: Any) -> None:
-    """Tensor models left no samples out, and a search was always one fit."""
+    """Tensor models left no samples out and kept no inference, and a search was one fit."""
     if not hasattr(model, "loss_type"):
         return
     params = getattr(model, "best_params_", vars(model))
     model.outliers_ = np.zeros(0, dtype=int)
+    model.pattern_ = model.spreads_ = model.p_value_ = model.evidence_ = model.uncertainty_ = None
     model.fitted_with_ = {
         "ridge": params["ridge"],
         "standardize": bool(params["standardize"]) or model.scale_per is not None,
@@ -45,3 +46,4 @@ def _from_version_1(model: Any) -> None:
     error = model.cv_results_["mean_error"][model.best_index_]
     model.members_ = pd.DataFrame({"candidate": [name], "weight": [1.0], "mean_error": [error]})
     model.best_estimator_, model.notes_ = single, []
+    model.expected_error_ = model.ridge_error_ = model.held_out_ = None

@@ -84,6 +84,7 @@ def write_coefficients(
     dims: Sequence[str] | None = None,
     coords: Mapping[str, ArrayLike] | None = None,
     space: ArrayData | None = None,
+    name: str = "coefficient",
     inputs: Iterable[FilePath] = (),
 ) -> None:
     """Write coefficients atomically. Tables get a row for each entry, and a column per axis.
@@ -97,6 +98,8 @@ def write_coefficients(
         Names of the axes, and their labels by name.
     space : ArrayData, optional
         Covariates read from NIfTI. A .nii or .nii.gz output takes their affine and header.
+    name : str, default "coefficient"
+        What the file calls the values.
     inputs : list of paths
         Files that must not be overwritten.
     """
@@ -107,9 +110,9 @@ def write_coefficients(
             nifti_image(array, space).to_filename(draft)
         elif suffix_of(draft) in WRITTEN_TABLES:
             index = _product(axes, array.shape)
-            save_table(draft, pd.DataFrame({"coefficient": array.ravel()}, index))
+            save_table(draft, pd.DataFrame({name: array.ravel()}, index))
         else:
-            _save_array(draft, "coefficient", array, axes)
+            _save_array(draft, name, array, axes)
 
 
 def _numbered(count: int) -> list[str]:

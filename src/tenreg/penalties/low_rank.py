@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes
-from tenreg.numerics.spectral import numerical_rank
+from tenreg.numerics.spectral import numerical_rank, svd
 
 
 class LeastSquares(Protocol):
@@ -56,6 +56,18 @@ class LowRank(ABC):
         """Return the ranks to try on a convex fit: its ladder, or those a user's `rank` means."""
         ladder = self.ladder(T)
         return ladder if rank is None else (np.ravel(rank) * (ladder[-1] > 0))[None]
+
+    def tangent(self, T: np.ndarray, atoms: np.ndarray | None, room: int) -> np.ndarray | None:
+        """Return tensors that span the ways to move `T` at its ranks; None if more than `room`."""
+        ranks = self.ladder(T)[-1:]
+        if (count := int(self.freedom(T.shape, ranks)[0])) > room:
+            return None
+        # Near T, truncation projects on the tangent space.
+        steps = np.random.default_rng(0).standard_normal((count + 8, *T.shape))
+        steps *= 1e-5 * np.sqrt(np.mean(T**2))
+        ranks = np.repeat(ranks, len(steps), axis=0)
+        moves = self.truncate(T + steps, ranks) - self.truncate(T - steps, ranks)
+        return svd(moves.reshape(len(moves), -1))[2][:count].reshape(count, *T.shape)
 
     def refit(
         self, problems: LeastSquares, ranks: np.ndarray, states: list[Any]

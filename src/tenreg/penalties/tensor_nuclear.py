@@ -104,6 +104,14 @@ class TensorNuclear(Penalty, LowRank):
         moved = descent.descend(start, 0.1 * problems.accuracy, 2 * problems.steps)[0]
         return compose(moved, shape), [rows[:n] for rows, n in zip(moved, counts, strict=True)]
 
+    def tangent(self, T: np.ndarray, atoms: np.ndarray | None, room: int) -> np.ndarray | None:
+        if atoms is None or atoms.size > room:
+            return None
+        # An atom is linear in each entry of its factors, so a whole step gives the derivative.
+        still = np.repeat(atoms, atoms.shape[1], axis=0)[:, None]
+        steps = np.tile(np.eye(atoms.shape[1]), (len(atoms), 1))[:, None]
+        return compose(still + steps, T.shape) - compose(still, T.shape)
+
     def blend(self, convex: Any, refitted: Any, fraction: float, shape: Axes) -> Any:
         parts = zip((1 - fraction, fraction), (convex, refitted), strict=True)
         kept = [weighted(np.array(s), atoms, shape) for s, atoms in parts if atoms is not None]

@@ -12,6 +12,7 @@ from tenreg.models.inputs.labels import Labels
 
 MAIN, ACCENT, MUTED = "#2166ac", "#b2182b", "#8c8c8c"
 SIGNED_COLOURS = "RdBu_r"
+MOST_BARS = 40
 # What a plot of several panels draws on: axes, an empty figure, or None for a new figure.
 Panels = Sequence[Axes] | np.ndarray | Axes | Figure | None
 
@@ -49,13 +50,32 @@ def panels(
     return np.array(grid, dtype=object)
 
 
-def label_ticks(axis: Any, labels: Labels, which: int, length: int, most: int = 12) -> None:
+def label_ticks(axis: Any, labels: Labels, which: int, length: int, most: int = 24) -> None:
     """Name a matplotlib axis after one axis of the coefficients, and label some positions."""
-    at = range(0, length, ceil(length / most))
+    figure, box = axis.get_figure(root=True), axis.axes.get_position()
+    is_across = axis.axis_name == "x"
+    # The side's length in points, less what the layout will give to labels and colour bars.
+    room = 60 * (
+        box.width * figure.get_figwidth() if is_across else box.height * figure.get_figheight()
+    )
+    most = most if isinstance(labels.label(which, 0), str) or length <= 12 else 8
+    at = range(0, length, ceil(length / np.clip(room // 9.5, 2, most)))
     names = [text(labels.label(which, position), 16) for position in at]
-    is_crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 30
+    is_crowded = is_across and len(names) * (max(map(len, names)) + 1) * 5.5 > room
     axis.set_ticks(at, names, fontsize=8, rotation=90 if is_crowded else 0)
     axis.set_label_text(text(labels.dims[which]))
+
+
+def profile(ax: Axes, values: np.ndarray, labels: Labels, marked: np.ndarray | None = None) -> None:
+    """Draw values along one axis, as bars if they are few, with a dot on those `marked`."""
+    if has_bars := len(values) <= MOST_BARS:
+        ax.bar(range(len(values)), values, color=np.where(values > 0, ACCENT, MAIN))
+    else:
+        ax.plot(values, color=MAIN, linewidth=1)
+    if marked is not None and marked.any():
+        ax.plot(np.flatnonzero(marked), values[marked], "ko", markersize=4 if has_bars else 2)
+    ax.axhline(0, color=MUTED, linewidth=0.6)
+    label_ticks(ax.xaxis, labels, 0, len(values), MOST_BARS)
 
 
 def block_name(labels: Labels, index: Sequence[Any]) -> str:

@@ -12,8 +12,12 @@ from matplotlib.figure import Figure
 
 import tenreg
 from tenreg.io import FilePath, atomic_write
+from tenreg.models.tensor import verdict
+from tenreg.models.tensor.summary import details
 from tenreg.plot._canvas import panels
-from tenreg.plot._coefficients import coefficients, factors, interactions, main_effects
+from tenreg.plot._coefficients import coefficients, factors, pattern, shares
+from tenreg.plot._long_tables import interactions, main_effects
+from tenreg.plot._predictions import outlying_samples, predictions, residuals
 from tenreg.plot._selection import comparison, cv_curve
 from tenreg.plot._series import forecast, impulse_responses, network
 
@@ -31,6 +35,9 @@ body {{ font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
 h1 {{ font-size: 1.6rem; }}
 h2 {{ font-size: 1.15rem; margin: 2.2rem 0 0.3rem; }}
 pre {{ font-size: 0.85rem; background: #f4f6f8; padding: 1rem; white-space: pre-wrap; }}
+table {{ border-collapse: collapse; font-size: 0.9rem; }}
+th, td {{ text-align: left; padding: 0.2rem 1.2rem 0.2rem 0; border-bottom: 1px solid #ddd; }}
+.verdict {{ border-left: 4px solid #2166ac; padding-left: 1rem; }}
 img {{ max-width: 100%; }}
 figure {{ margin: 0; }}
 figcaption, footer {{ color: #555; margin-bottom: 0.6rem; }}
@@ -58,11 +65,12 @@ def report(
     *,
     title: str | None = None,
     notes: Sequence[str] = (),
+    evaluation: Any = None,
     steps: int = 8,
     exog: Any = None,
     inputs: Iterable[FilePath] = (),
 ) -> None:
-    """Write a fitted model's summary and plots to one HTML file, atomically.
+    """Write a fitted model's verdict, plots and summary to one HTML file, atomically.
 
     Parameters
     ----------
@@ -71,20 +79,27 @@ def report(
     title : str, optional
     notes : list of str
         Shown below the summary, such as what was assumed about the data.
+    evaluation : Evaluation, optional
+        From `evaluate`. Its nested scores and predictions take the place of the search's own.
     steps, exog
         For a `SparseVAR`, as in its `forecast`.
     inputs : list of paths
         Files that must not be overwritten.
     """
-    parts = [f"<pre>{escape(model.summary())}</pre>"]
-    if notes:
-        items = "".join(f"<li>{escape(note)}</li>" for note in notes)
-        parts.append(f"<h2>Notes</h2>\n<ul>{items}</ul>")
-    parts += [
-        f"<h2>{section.title}</h2>\n<figure><figcaption>{section.caption}</figcaption>"
-        f'<img alt="{section.title}" src="{_picture(section)}"></figure>'
-        for section in _sections(model, steps, exog)
-    ]
+    if hasattr(model, "loss_type"):
+        text = "\n".join(details(model))
+        parts = [
+            _verdict(model, evaluation),
+            *map(_figure, _tensor_sections(model, evaluation)),
+            f"<h2>The fit</h2>\n<pre>{escape(text)}</pre>",
+            _notes(notes),
+            *map(_figure, _search_sections(model) if verdict.may_name_structure(model) else ()),
+        ]
+    else:
+        is_series = hasattr(model, "forecast")
+        own = _series_sections(model, steps, exog) if is_series else _long_table_sections(model)
+        sections = *own, *(() if is_series else _search_sections(model))
+        parts = [f"<pre>{escape(model.summary())}</pre>", _notes(notes), *map(_figure, sections)]
     page = _PAGE.format(
         title=escape(title or f"{type(model).__name__} report"),
         body="\n".join(parts),
@@ -92,6 +107,34 @@ def report(
     )
     with atomic_write(path, inputs) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _verdict(model: Any, evaluation: Any) -> str:
+    def paragraph(question: str, lines: list[str]) -> str:
+        answer = "<br>".join(map(escape, lines))
+        return f"<p><b>{question}</b> {answer}</p>" if lines else ""
+
+    accuracy = verdict.accuracy(model) if evaluation is None else [evaluation.verdict()]
+    parts = [
+        paragraph("Is there signal?", verdict.signal(model) or ["No test was run on this fit."]),
+        paragraph("How good are the predictions?", accuracy),
+        "" if evaluation is None else evaluation.table().to_html(border=0),
+        "" if evaluation is None else "<p>Standard errors are in brackets.</p>",
+        paragraph("Where is it?", verdict.location(model)),
+    ]
+    return f'<div class="verdict">{"".join(parts)}</div>'
+
+
+def _notes(notes: Sequence[str]) -> str:
+    items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+    return items and f"<h2>Notes</h2>\n<ul>{items}</ul>"
+
+
+def _figure(section: _Section) -> str:
+    return (
+        f"<h2>{section.title}</h2>\n<figure><figcaption>{section.caption}</figcaption>"
+        f'<img alt="{section.title}" src="{_picture(section)}"></figure>'
+    )
 
 
 def _picture(section: _Section) -> str:
@@ -110,14 +153,7 @@ def _whole(figure: Figure, height: float = 3.2) -> Any:
     return panels(figure, 1, size=(7.5, height))[0]
 
 
-def _sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
-    if hasattr(model, "forecast"):
-        yield from _series_sections(model, steps, exog)
-        return
-    if hasattr(model, "main_effects_"):
-        yield from _long_table_sections(model)
-    else:
-        yield from _tensor_sections(model)
+def _search_sections(model: Any) -> Iterator[_Section]:
     if len(set(getattr(model, "cv_results_", {}).get("penalty", ()))) > 1:
         yield _Section(
             "Structures compared",
@@ -134,22 +170,58 @@ def _sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
         )
 
 
-def _tensor_sections(model: Any) -> Iterator[_Section]:
-    if not model.coef_.any():
+def _tensor_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
+    if evaluation is not None or getattr(model, "held_out_", None) is not None:
+        yield from _prediction_sections(model, evaluation)
+    if not (model.coef_.any() and verdict.may_name_structure(model)):
         return
+    if model.pattern_ is None:
+        yield _Section(
+            "Coefficients",
+            "In the data's units, so a covariate with small values can have large coefficients.",
+            lambda figure: coefficients(model, axes=figure),
+        )
+        return
+    marks = " Black marks are significant at 5%, corrected for their number." * bool(
+        model.evidence_
+    )
     yield _Section(
-        "Coefficients",
-        "In the data's units, so a covariate with small values can have large coefficients. Red "
-        "raises the prediction and blue lowers it. Of many slices, the six largest are shown.",
-        lambda figure: coefficients(model, axes=figure),
+        "Shares of the prediction",
+        f"They add up to 100% along each axis. A slice that only cancels noise may be negative.{marks}",
+        lambda figure: shares(model, axes=figure),
+    )
+    yield _Section(
+        "Pattern and weights",
+        "The pattern, on the left, is where the signal shows. The weights extract it, and also "
+        "cancel noise, so they are not a map of it. Of many slices, the three that carry most of the "
+        f"prediction are shown.{marks}",
+        lambda figure: pattern(model, axes=figure),
     )
     if model.structure_.kind in ("matrix", "tucker", "cp") and model.structure_.support.size == 1:
         yield _Section(
-            "Patterns",
-            "The leading patterns along each axis, taken one axis at a time. The coefficients are "
+            "Factors",
+            "The leading factors along each axis, taken one axis at a time. The weights are "
             "sums of their products.",
             lambda figure: factors(model, axes=figure),
         )
+
+
+def _prediction_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
+    source = evaluation or model
+    origin = (
+        "Each sample is predicted by a model that was chosen and fitted without it."
+        if evaluation
+        else "Each sample is predicted by fits that left it out. The search chose among those, "
+        "so they look a little better than new ones would."
+    )
+    title = "ROC and calibration" if hasattr(model, "classes_") else "Predicted against measured"
+    yield _Section(title, origin, lambda figure: predictions(source, axes=figure))
+    far = outlying_samples(source)
+    yield _Section(
+        "Errors by sample",
+        f"Far worse than the rest, in red: {verdict.listed(far)}." if far else "None stands out.",
+        lambda figure: residuals(source, ax=_whole(figure, 2.0)),
+    )
 
 
 def _long_table_sections(model: Any) -> Iterator[_Section]:

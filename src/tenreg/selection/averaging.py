@@ -12,6 +12,7 @@ from tenreg.selection.candidates.base import Curve
 
 # A lighter member is not worth fitting, and one with the larger share stands alone.
 LEAST_WEIGHT, CLEAR_WIN = 0.05, 0.85
+RESAMPLES = 200
 
 
 class Member(NamedTuple):
@@ -36,6 +37,22 @@ def weigh(curves: Sequence[Curve]) -> list[Member]:
     count = np.count_nonzero(weights[order] >= LEAST_WEIGHT * np.cumsum(weights[order]))
     kept = order[: 1 if 1 / weights[order[:count]].sum() >= CLEAR_WIN else count]
     return [Member(curves[at], float(weights[at] / weights[kept].sum())) for at in kept]
+
+
+def optimism(curves: Sequence[Curve], seed: int) -> float:
+    """Return how far picking among all trials flatters the winner's error.
+
+    The units are reweighted, and each winner is scored under the opposite weights. That is the
+    smooth form of scoring it on the units that a bootstrap sample left out (Tsamardinos et al. 2018).
+    """
+    errors = np.array([trial.score.by_unit for curve in curves for trial in curve.trials])
+    errors = errors[np.isfinite(errors).all(axis=1)]
+    weights = np.random.default_rng(seed).exponential(size=(RESAMPLES, errors.shape[1]))
+    weights /= weights.mean(axis=1, keepdims=True)
+    # What all trials have in common is no gain, and would only add noise.
+    errors -= errors[errors.sum(axis=1).argmin()]
+    winners = errors[np.argmin(weights @ errors.T, axis=1)]
+    return max(float(np.vecdot(2 - weights, winners).mean()), 0.0)
 
 
 def average(

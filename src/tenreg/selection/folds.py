@@ -13,6 +13,8 @@ from sklearn.model_selection import (
     check_cv,
 )
 
+from tenreg.problem.dataset import Dataset
+from tenreg.selection.dependence import Dependence, levels_of
 from tenreg.selection.options import is_auto
 
 type Split = tuple[np.ndarray, np.ndarray]
@@ -27,6 +29,20 @@ ROLLING_SHARE = 1 / 3
 def makes_folds(cv: Any) -> bool:
     """Say whether `cv` leaves the folds to us, as against listing them."""
     return isinstance(cv, Integral) or is_auto(cv)
+
+
+def folds_of(
+    dataset: Dataset, cv: Any, groups: Any, dependence: Dependence, seed: int
+) -> list[Split]:
+    """Return a dataset's folds. Unless `cv` lists them, they allow for the `dependence`."""
+    loss, ours = dataset.loss, makes_folds(cv)
+    reach = dependence.reach if ours else 0
+    # One stretch could otherwise hold all the samples with some value of y.
+    strata = levels_of(loss) if reach else loss.strata
+    y = loss.targets.reshape(-1, *dataset.responses) if strata is None else strata
+    groups = dependence.groups if ours else groups
+    weights, stratify = loss.folds.weights, strata is not None
+    return make_folds(cv, y, weights, groups, seed, stratify=stratify, reach=reach)
 
 
 def make_folds(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.inference.pivotal import NullTest
+from tenreg.inference.signal import Evidence
 from tenreg.penalties import L1, Penalty
 from tenreg.penalties.overlap import Overlapping
 from tenreg.problem.dataset import Choice
@@ -64,9 +64,11 @@ class Search:
         Tuned plain ridge for each value of `standardize`, which guides the rest.
     """
 
-    def __init__(self, space: Space, n_jobs: int | None, progress: Progress) -> None:
+    def __init__(
+        self, space: Space, n_jobs: int | None, progress: Progress, evidence: Evidence
+    ) -> None:
         self.space, self.folds, self.n_jobs, self.progress = space, space.folds, n_jobs, progress
-        self._empty = Curve.of(self.folds, Empty())
+        self._empty, self.evidence = Curve.of(self.folds, Empty()), evidence
         self.empty: Score = self._empty.score
         self.curves: list[Curve[Any]] = []
         self.ridges: dict[bool, Curve[Ridge]] = {}
@@ -301,16 +303,8 @@ class Search:
             Score(np.sqrt(s.by_unit).sum(keepdims=True), np.sqrt(s.by_unit))
             for s in (best.score, self.empty)
         ]
-        if best.score.beats(self.empty, 3) or roots[0].beats(roots[1], 3):
-            return True
-        if self.folds.is_serial:
-            # Shuffling, as the test below does, would take any common drift for signal.
-            return best.score.beats(self.empty, 2)
-        samples = self.folds.whole.source or self.folds.whole
-        test = NullTest(*samples.problem(choice), space.settings.seed)
-        # Signal without the penalty's structure does not vouch for a near tie.
-        diffuse = 0.03 if best.score.beats(self.empty, 1) else None
-        return test.finds_signal(0.03 / len(self.curves), diffuse)
+        is_clear = best.score.beats(self.empty, 3) or roots[0].beats(roots[1], 3)
+        return self.evidence.finds_signal or is_clear
 
     def _lasso(self) -> Curve[Convex]:
         """Return a curve that begins with the empty model."""
@@ -325,6 +319,6 @@ class Search:
         self, curve: Curve[Convex], members: list[Member] | None
     ) -> tuple[Curve[Convex], list[Member]]:
         """Move a curve to its first alpha, at which the fit is empty."""
-        empty = replace(curve, best=curve.trials[0])
+        empty = replace(curve, best=curve.trials[0], predictions=self._empty.predictions)
         self.curves[self.curves.index(curve)] = empty
         return empty, members or [Member(empty, 1.0)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from tenreg.designs.build import make_design
 from tenreg.designs.folds import Folds
+from tenreg.inference.held_out import HeldOut
 from tenreg.numerics.arrays import divide
 from tenreg.problem.condensing import condensed_folds, is_worth_condensing
 from tenreg.problem.dataset import Dataset
@@ -23,6 +24,8 @@ MOST_UNITS = 2048
 USUAL_ALPHAS = 50
 # Repeated samples are merged in a copy of X of at most so many entries.
 MERGED_ENTRIES = 10_000_000
+# A model keeps `MANY_ROWS` of its out-of-fold predictions; fewer if they would pass so many values.
+KEPT_VALUES, FEWEST_KEPT = 250_000, 100
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,15 @@ class Trial:
         The loss on the training rows, as a share of the empty model's.
     gap : float
         The largest gap that missed its tolerance, or zero.
+    predictions : array or None
+        Those that were scored, until the trial joins a curve.
     """
 
     setting: Any
     score: Score
     training: float = 0.0
     gap: float = 0.0
+    predictions: np.ndarray | None = None
 
 
 class Validation:
@@ -94,12 +100,11 @@ class Validation:
             [[np.bincount(s[side], minlength=count) for s in splits] for side in (0, 1)], float
         )
         units = np.arange(count) if dependence is None else dependence.units(whole.loss).labels
-        self.whole, self.balance = whole, None
-        self.is_serial = bool(dependence and dependence.reach)
+        self.whole, self.balance, self._samples = whole, None, np.arange(count)
         if dependence is not None and (kept := self._merge(dependence.copies, uses)) is not None:
             # Each unit takes the number of its first row, which no longer depends on the input's.
             _, first, label = np.unique(units[kept], return_index=True, return_inverse=True)
-            uses, units = uses[..., kept], first[label]
+            uses, units, self._samples = uses[..., kept], first[label], kept
         loss = self.whole.loss
         if balanced and self.whole.response_scales_differ():
             spreads = self.whole.response_spreads
@@ -117,7 +122,7 @@ class Validation:
             sampled = shares[:, origins] * np.sqrt(len(tested) / found.n_probes)
             sampled[:, : -found.n_probes] = 0
             shares = test[:, origins] * self.whole.loss.folds.weights
-            train, units = train[:, origins], units[origins]
+            train, units, self._samples = train[:, origins], units[origins], self._samples[origins]
         self.dataset = self.whole.with_folds(train)
         self.folds, self.rows = np.nonzero(shares + sampled)
         self._shares, self._sampled = (table[self.folds, self.rows] for table in (shares, sampled))
@@ -178,6 +183,18 @@ class Validation:
         by_fold = np.bincount(self.folds, self._shares * errors)
         return Score(by_fold, np.bincount(self._units, self._sampled * errors) / len(by_fold))
 
+    def held_out(self, predictions: np.ndarray, widening: float) -> HeldOut:
+        """Return out-of-fold predictions beside the responses; a sample, if they are many."""
+        loss, real = self.whole.loss, np.flatnonzero(self._sampled)
+        most = np.clip(KEPT_VALUES // predictions.shape[1], FEWEST_KEPT, MANY_ROWS)
+        real = np.random.default_rng(0).permutation(real)[:most]
+        real = real[np.argsort(self._samples[self.rows[real]], kind="stable")]
+        rows, means = self.rows[real], loss.mean(predictions[real])
+        seen = True if loss.observed is None else loss.observed[rows]
+        measured = np.where(seen, loss.targets[rows], np.nan)
+        weights = self._sampled[real] / self._sampled[real].sum()
+        return HeldOut(self._samples[rows], measured, means, weights, widening)
+
     def trial(self, setting: Any, predictions: np.ndarray, **facts: float) -> Trial:
         """Score the out-of-fold predictions at one setting."""
-        return Trial(setting, self.score(predictions), **facts)
+        return Trial(setting, self.score(predictions), predictions=predictions, **facts)

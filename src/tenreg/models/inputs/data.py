@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from tenreg.designs.base import check_range
 from tenreg.designs.folds import Folds
-from tenreg.losses import Loss, SquaredLoss
+from tenreg.losses import LogisticLoss, Loss, SquaredLoss
 from tenreg.models.inputs.covariates import Schema
 from tenreg.models.inputs.labels import Labels, same_samples, samples_first, unlabel
 from tenreg.numerics.arrays import is_device_array, to_numpy
@@ -104,6 +104,12 @@ def prepare(
         design, loss, schema.shape, responses, names, fit_intercept, scale_per, memory
     )
     return Data(dataset, schema, response_labels, labels, classes)
+
+
+def loss_type_for(y: Any, classify: bool | None) -> type[Loss]:
+    """Return the loss for classes if asked to, or by default if y is not numeric."""
+    classify = np.asarray(y).dtype.kind in "OUSb" if classify is None else classify
+    return LogisticLoss if classify else SquaredLoss
 
 
 def numeric_responses(y: Any) -> np.ndarray:

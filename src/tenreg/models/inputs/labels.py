@@ -52,6 +52,12 @@ class Labels:
         labels = self.coords[axis]
         return int(position) if labels is None else labels[position]
 
+    def blocks(self, chosen: np.ndarray, order: np.ndarray) -> list[Any]:
+        """Return the labels of the `chosen` positions by ascending `order`; tuples on many axes."""
+        found = np.argwhere(chosen)[np.argsort(order[chosen], kind="stable")]
+        blocks = [tuple(self.label(*pair) for pair in enumerate(index)) for index in found]
+        return [block[0] for block in blocks] if chosen.ndim == 1 else blocks
+
     def to_xarray(self, values: np.ndarray, samples: Any = None) -> Any:
         """Label `values`. If they start with an axis of samples, `samples` is labelled like it."""
         try:

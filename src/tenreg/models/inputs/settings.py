@@ -59,3 +59,10 @@ def warn_if_unconverged(
             stacklevel=3,
         )
     return bool(gap <= settings.tol)
+
+
+def checked_level(level: Any) -> float:
+    """Return a probability that is neither zero nor one."""
+    if isinstance(level, str | None) or not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
+    return float(level)

@@ -8,15 +8,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tenreg.inference.fit import ConvexFit, LinearFit
+from tenreg.inference.flips import Units
+from tenreg.inference.intervals import uncertainty_of
+from tenreg.inference.signal import Evidence
 from tenreg.losses import Loss
 from tenreg.models.inputs.covariates import Schema
 from tenreg.models.inputs.data import Data, prepare
 from tenreg.models.inputs.labels import Labels
-from tenreg.models.inputs.settings import checked_settings, checked_switch
-from tenreg.models.tensor.summary import describe
+from tenreg.models.inputs.settings import checked_level, checked_settings, checked_switch
+from tenreg.models.tensor.summary import describe, is_averaged
 from tenreg.numerics.arrays import is_device_array, like, to_numpy
 from tenreg.penalties import Structure
-from tenreg.problem.dataset import Choice
+from tenreg.problem.dataset import Choice, Dataset
 from tenreg.problem.outliers import gross_rows
 from tenreg.problem.problem import Settings
 
@@ -83,7 +86,7 @@ class TensorModel(BaseEstimator):
 
     def _store_coefficients(self, data: Data, fit: LinearFit) -> None:
         count, responses, free = int(data.dataset.centred), data.dataset.responses, fit.free
-        self.coef_ = data.schema.masked(fit.coef)
+        self.coef_, self.pattern_ = map(data.schema.masked, (fit.coef, fit.pattern(data.dataset)))
         self.intercept_ = (free[0] if count else np.zeros(free.shape[1])).reshape(responses)[()]
         self.confounder_coef_ = free[count:].reshape(len(free) - count, *responses)
 
@@ -106,10 +109,19 @@ class TensorModel(BaseEstimator):
         }
         self.outliers_, self.schema_, self.labels_ = data.outliers, data.schema, data.labels
         self.response_labels_ = data.response_labels
+        self.spreads_ = np.sqrt(data.dataset.spreads).reshape(data.dataset.covariates)
         self.n_features_in_ = int(np.prod(data.schema.given))
         self._store_feature_names(data.schema.given_labels)
         if data.classes is not None:
             self.classes_ = data.classes
+
+    def _store_inference(
+        self, samples: Dataset, fit: ConvexFit, units: Units | None, evidence: Evidence | None
+    ) -> None:
+        """Keep the test of signal if there was one, and the standard errors of a full refit."""
+        self.evidence_, self.p_value_ = evidence, evidence and evidence.p_value
+        is_refit = units is not None and self.debias_ == 1 and fit.penalty is not None
+        self.uncertainty_ = uncertainty_of(samples, fit, units) if units and is_refit else None
 
     def _store_feature_names(self, labels: Labels | None) -> None:
         names = labels.coords[0] if labels and len(labels.dims) == 1 else None
@@ -139,6 +151,30 @@ class TensorModel(BaseEstimator):
         """Return `coef_` as an xarray DataArray with the data's names and labels."""
         check_is_fitted(self, "coef_")
         return (self.labels_ or Labels.numbered("axis", self.coef_.ndim)).to_xarray(self.coef_)
+
+    def coef_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Return lower and upper limits for each coefficient of a debiased fit.
+
+        They are conditional on the structure: they take the support, or the ranks, as known in
+        advance. So coefficients outside the support get limits of zero, and a block that was
+        selected by chance is covered less often than `level` says. They allow for unequal
+        variances and for `groups`.
+        """
+        check_is_fitted(self, "coef_")
+        level = checked_level(level)
+        if is_averaged(self) or self.debias_ != 1 or self.penalty_ is None:
+            raise ValueError(
+                "coef_interval needs one debiased fit, since shrunken coefficients are biased. Fit "
+                "with debias=True, and in a search also with average=False or a named penalty."
+            )
+        if self.uncertainty_ is None:
+            raise ValueError(
+                "This fit has no standard errors: it has too many parameters for its samples or "
+                "for a quick estimate, or it comes from a file of format 1. Refit with a larger "
+                "alpha or a lower rank."
+            )
+        lower, upper = map(self.schema_.masked, self.uncertainty_.interval(level))
+        return lower, upper
 
     def summary(self) -> str:
         """Say in plain words what was fitted and what it found."""

@@ -8,10 +8,12 @@ from sklearn.base import RegressorMixin
 
 from tenreg.losses import SquaredLoss
 from tenreg.models.inputs.labels import Labels, is_pandas, is_xarray
+from tenreg.models.inputs.settings import checked_level
 from tenreg.models.metrics import r2_score
 from tenreg.models.tensor.base import TensorModel
 from tenreg.models.tensor.searched import SearchedFit
 from tenreg.models.tensor.single import SingleFit
+from tenreg.numerics.arrays import like
 
 
 class _Regressor(RegressorMixin, TensorModel):
@@ -20,7 +22,10 @@ class _Regressor(RegressorMixin, TensorModel):
     def predict(self, X: Any, confounders: Any = None) -> Any:
         """Return predictions shaped like y, with labels if X has them."""
         prediction, X = self._linear_prediction(X, confounders)
-        prediction, labels = self.loss_type.mean(prediction), self.response_labels_
+        return self._labelled(self.loss_type.mean(prediction), X)
+
+    def _labelled(self, prediction: Any, X: Any) -> Any:
+        labels = self.response_labels_
         if is_xarray(X):
             return (labels or Labels.numbered("y", np.ndim(self.intercept_))).to_xarray(
                 prediction, X
@@ -99,12 +104,20 @@ class TensorRegression(SingleFit, _Regressor):
     convex_coef_ : ndarray
         The minimiser, which the certificate is for: before debiasing, and with masked entries as
         a low-rank penalty or smoothing fills them in.
+    pattern_ : ndarray shaped like `coef_`
+        The covariance of X with the prediction, given the confounders: where the signal shows.
+        ``coef_ * pattern_`` is each coefficient's part of the predictions' variance.
+    spreads_ : ndarray of shape ``X.shape[1:]``
+        The standard deviation of each covariate.
     intercept_ : float or ndarray of shape ``y.shape[1:]``
     confounder_coef_ : ndarray
         One row for each of `confounder_names_`.
     alpha_ : float
     sigma_ : float
         The estimated noise level, if alpha is "pivotal".
+    p_value_ : float or None
+        Of the test that X says nothing about y beyond the confounders; at least 0.002. None if
+        alpha was given.
     dual_gap_ : float
         The objective exceeds its minimum by at most this share of itself.
     converged_ : bool
@@ -153,7 +166,7 @@ class TensorRegressionCV(SearchedFit, _Regressor):
 
     Attributes
     ----------
-    coef_, intercept_, confounder_coef_
+    coef_, pattern_, intercept_, confounder_coef_
         The weighted average of the `members_`. The other attributes of `TensorRegression`, such as
         `structure_` and `dual_gap_`, are those of `best_estimator_`.
     members_ : DataFrame
@@ -171,6 +184,12 @@ class TensorRegressionCV(SearchedFit, _Regressor):
     cv_results_ : dict
         One row per convex candidate: its best settings, `mean_error`, and the `standard_error` of
         its difference from `best_estimator_`, which is row `best_index_`.
+    expected_error_ : float
+        The error to expect on new data: the model's held-out error, corrected for the search.
+    ridge_error_ : float or None
+        The same for tuned ridge, if the search tried it.
+    held_out_ : HeldOut
+        Out-of-fold predictions, with the `samples`, `measured` and `predicted` of each.
     empty_error_ : float
         The held-out error of the model with no coefficients.
     notes_ : list of str
@@ -178,3 +197,18 @@ class TensorRegressionCV(SearchedFit, _Regressor):
     """
 
     single_type = TensorRegression
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, confounders: Any = None
+    ) -> tuple[Any, Any]:
+        """Return lower and upper limits, shaped like y, that hold a new response so often.
+
+        Each response's width is a quantile of its out-of-fold errors. So `level` is an average
+        over new samples like those fitted, and not a promise for each X.
+        """
+        prediction, X = self._linear_prediction(X, confounders)
+        if self.held_out_ is None:
+            raise ValueError("A model from a file of format 1 has no intervals. Fit it again.")
+        radius = self.held_out_.radius(checked_level(level)).reshape(np.shape(self.intercept_))
+        prediction, radius = self.loss_type.mean(prediction), like(radius, prediction)
+        return self._labelled(prediction - radius, X), self._labelled(prediction + radius, X)

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tenreg.inference.fit import LinearFit
+from tenreg.inference.fit import ConvexFit
+from tenreg.inference.signal import find_signal
 from tenreg.models.inputs.data import Data
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import checked_switch, warn_if_unconverged
@@ -13,11 +14,11 @@ from tenreg.models.tensor.base import TensorModel
 from tenreg.models.tensor.single import SingleFit
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
-from tenreg.selection.averaging import Member, average
+from tenreg.selection.averaging import Member, average, optimism
 from tenreg.selection.candidates.base import Candidate, Curve
 from tenreg.selection.candidates.convex import Convex
-from tenreg.selection.dependence import Dependence, levels_of
-from tenreg.selection.folds import checked_groups, make_folds, makes_folds
+from tenreg.selection.dependence import Dependence
+from tenreg.selection.folds import checked_groups, folds_of, makes_folds
 from tenreg.selection.grids import is_count
 from tenreg.selection.options import is_auto
 from tenreg.selection.search import Search
@@ -78,7 +79,21 @@ class SearchedFit(TensorModel):
         data, settings = self._prepare(X, y, sample_weight, confounders, is_tuned)
         scales = checked_switch("scale_responses", self.scale_responses)
         balanced = is_tuned and self.standardize is not False if scales is None else scales
-        folds, notes = self._folds(data, same_samples(X, groups, "groups"), settings, balanced)
+        samples = data.dataset
+        groups = checked_groups(same_samples(X, groups, "groups"), samples.design.shape[0])
+        dependence = Dependence.find(samples, groups)
+        splits = folds_of(samples, self.cv, groups, dependence, settings.seed)
+        is_plain = not (is_tuned or makes_folds(self.cv))
+        folds = Validation(
+            samples, splits, settings.tol, None if is_plain else dependence, balanced
+        )
+        notes = dependence.notes() if makes_folds(self.cv) else []
+        if folds.balance is not None:
+            notes.append(
+                "The responses differ in size, so errors weigh each by its inverse variance."
+            )
+        units = dependence.units(samples.loss)
+        evidence = find_signal(samples, units, settings.seed)
         space = Space(
             folds,
             settings,
@@ -86,16 +101,21 @@ class SearchedFit(TensorModel):
             scale_responses=scales,
         )
         with Progress(self.verbose) as progress:
-            search = Search(space, self.n_jobs, progress)
+            search = Search(space, self.n_jobs, progress, evidence)
             best, members = search.run(averages, self.extra_candidates)
             whole, curves, empty = folds.whole, search.convex_curves(), search.empty
+            self._store_expectation(search, members, settings.seed)
             del folds, space, search
             if len(members) > 1:
                 progress.stage("Fitting the members", len(members))
-            single = self._store_best(replace(data, dataset=whole), best, settings)
-            self._store_coefficients(
-                data, average(members, whole, {best: single}, progress.advance)
-            )
+            fitted = replace(data, dataset=whole)
+            single = self._store_best(fitted, best, settings)
+            if members != [Member(best, 1.0)]:
+                fit = average(members, whole, {best: single}, progress.advance)
+                self._store_coefficients(fitted, fit)
+        self.best_estimator_._store_inference(samples, single, units, evidence)
+        for name in ("evidence_", "p_value_", "uncertainty_"):
+            setattr(self, name, getattr(self.best_estimator_, name))
         self._store_results(best, curves, members)
         self.empty_error_, self.notes_ = empty.mean, notes
         # Curves on the way to the best were solved roughly on purpose.
@@ -106,34 +126,23 @@ class SearchedFit(TensorModel):
         self.converged_ = warn_if_unconverged(max([self.dual_gap_, *gaps]), settings)
         return self
 
-    def _folds(
-        self, data: Data, groups: Any, settings: Settings, balanced: bool
-    ) -> tuple[Validation, list[str]]:
-        dataset, loss, ours = data.dataset, data.dataset.loss, makes_folds(self.cv)
-        groups, dependence = checked_groups(groups, len(loss.targets)), None
-        if ours or is_count(self.alphas):
-            dependence = Dependence.find(dataset, groups)
-        reach = dependence.reach if dependence and ours else 0
-        # One stretch could otherwise hold all the samples with some value of y.
-        strata = levels_of(loss) if reach else loss.strata
-        splits = make_folds(
-            self.cv,
-            loss.targets.reshape(-1, *dataset.responses) if strata is None else strata,
-            loss.folds.weights,
-            dependence.groups if dependence and ours else groups,
-            settings.seed,
-            stratify=strata is not None,
-            reach=reach,
-        )
-        notes = dependence.notes() if dependence and ours else []
-        folds = Validation(dataset, splits, settings.tol, dependence, balanced)
-        if folds.balance is not None:
-            notes.append(
-                "The responses differ in size, so errors weigh each by its inverse variance."
-            )
-        return folds, notes
+    def _store_expectation(self, search: Search, members: list[Member], seed: int) -> None:
+        """Keep the errors to expect of the model and of ridge, and the out-of-fold predictions."""
+        folds, loss, ridges = search.folds, search.folds.whole.loss, list(search.ridges.values())
+        predictions = np.sum([weight * curve.predictions for curve, weight in members], axis=0)
+        seen, factor = folds.score(predictions).mean, 1.0
+        if loss.strata is not None and makes_folds(self.cv):
+            # Stratified folds hide the error in the classes' frequencies.
+            factor += loss.strata.max() / loss.folds.sizes[0] / (search.empty.mean or np.inf)
+        self.expected_error_ = float(factor * (seen + optimism(search.curves, seed)))
+        self.ridge_error_ = None
+        if ridges:
+            least = min(curve.score.mean for curve in ridges)
+            self.ridge_error_ = float(factor * (least + optimism(ridges, seed)))
+        widening = float(np.sqrt(self.expected_error_ / seen)) if seen else 1.0
+        self.held_out_ = folds.held_out(predictions, widening)
 
-    def _store_best(self, data: Data, best: Curve[Convex], settings: Settings) -> LinearFit:
+    def _store_best(self, data: Data, best: Curve[Convex], settings: Settings) -> ConvexFit:
         """Fit the best single model, and take over its results."""
         candidate, setting = replace(best.candidate, settings=settings), best.best.setting
         fit, params = candidate.fit(data.dataset, setting), candidate.params(setting)

@@ -8,12 +8,15 @@ import numpy as np
 from tenreg.inference.debias import debias_fraction, takes_rank
 from tenreg.inference.fit import fit_convex
 from tenreg.inference.pivotal import pivotal_alpha
+from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import checked_alpha, checked_switch, warn_if_unconverged
 from tenreg.models.tensor.base import TensorModel
 from tenreg.penalties import L1
 from tenreg.problem.condensing import condensed
 from tenreg.problem.dataset import Choice, Dataset
 from tenreg.problem.problem import Solution
+from tenreg.selection.dependence import Dependence
+from tenreg.selection.folds import checked_groups
 
 # About as many fits as finding the noise level takes.
 PIVOTAL_FITS = 5
@@ -30,7 +33,15 @@ class SingleFit(TensorModel):
     debias: Any = False
     standardize: Any = "auto"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, confounders: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        confounders: Any = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -39,6 +50,9 @@ class SingleFit(TensorModel):
         y : array of shape (n, ...)
             In regression, NaN marks a missing response.
         sample_weight : array of shape (n,), optional
+        groups : array of shape (n,), optional
+            Labels samples that depend on one another, such as one subject's trials. The pivotal
+            alpha and `coef_interval` allow for that.
         confounders : array or DataFrame with n rows, optional
             Fitted without penalty. Text and categorical columns are coded as indicators.
         """
@@ -56,16 +70,21 @@ class SingleFit(TensorModel):
                 "all or one for each of its slices, axes or pairs."
             )
         alpha, start = 0.0 if self.penalty is None else given or 0.0, None
+        groups = checked_groups(same_samples(X, groups, "groups"), data.dataset.design.shape[0])
+        units, evidence = None, None
+        if pivotal or fraction == 1:
+            units = Dependence.find(data.dataset, groups).units(data.dataset.loss)
         self.__dict__.pop("sigma_", None)
-        if pivotal:
-            alpha, sigma, start = pivotal_alpha(dataset, choice, settings)
+        if pivotal and units:
+            alpha, sigma, evidence, start = pivotal_alpha(dataset, choice, settings, units)
             if dataset.loss.is_quadratic:
                 self.sigma_ = sigma
         key = choice.penalty, dataset.covariates, dataset.responses
         if self.warm_start and start is None and getattr(self, "_restart", [None])[0] == key:
             start = self._restart[1]
         fit = fit_convex(dataset, choice, alpha, settings, fraction, self.rank, start)
-        self._store(data, fit, choice, alpha, fraction, settings.tol)
+        self._store(replace(data, dataset=dataset), fit, choice, alpha, fraction, settings.tol)
+        self._store_inference(data.dataset, fit, units, evidence)
         kept = replace(fit.solution, predictions=np.zeros(0)) if self.warm_start else None
         self._restart: tuple[Any, Solution | None] = key, kept
         self.converged_ = warn_if_unconverged(self.dual_gap_, settings)

@@ -1,4 +1,4 @@
-"""How often each block is selected when the model is refitted on half the samples."""
+"""How often each block, or each direction of a low-rank fit, is selected on half the samples."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.inference.pivotal import pivotal_alpha
-from tenreg.losses import LogisticLoss, SquaredLoss
-from tenreg.models.inputs.data import prepare
+from tenreg.models.inputs.data import loss_type_for, prepare
 from tenreg.models.inputs.labels import Labels, same_samples
 from tenreg.models.inputs.settings import (
     checked_alpha,
@@ -16,16 +15,20 @@ from tenreg.models.inputs.settings import (
     warn_if_unconverged,
 )
 from tenreg.models.tensor.single import with_scaling
-from tenreg.numerics.arrays import Axes
-from tenreg.penalties import L1, Penalty
+from tenreg.numerics.arrays import Axes, merge_axes
+from tenreg.penalties import L1, Nuclear, Penalty
 from tenreg.penalties.axes import in_batch, others
 from tenreg.problem.dataset import Choice, Dataset
 from tenreg.problem.outliers import gross_rows
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
+from tenreg.selection.dependence import Dependence
 from tenreg.selection.folds import checked_groups
 from tenreg.selection.parallel import cluster_threads, spread
 from tenreg.solvers.path import solve
+
+# A direction is selected if its singular value reaches this share of the largest.
+LEAST_VALUE = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,23 +38,37 @@ class Stability:
     Attributes
     ----------
     frequencies : ndarray
-        The share of subsamples that selected each block, over the coefficients' `axes`.
+        The share of subsamples that selected each block, over the coefficients' `axes`. Under a low
+        rank, it has a row for each unfolding: how much of each of its `directions` lies in the
+        subsamples' spans, on average.
     labels : Labels
         The names and labels of those axes.
+    chance : float
+        The squared mean number of selections, over the number that there are to select from.
+    directions : list of ndarray or None
+        For each unfolding, the most stable directions as columns, in standardized units if the
+        fits were.
     """
 
     frequencies: np.ndarray
     axes: tuple[int, ...]
     alpha: float
     labels: Labels
+    chance: float
+    directions: list[np.ndarray] | None = None
 
     def selected(self, threshold: float = 0.8) -> list[Any]:
         """Return the labels of the blocks selected at least this often, most often first."""
-        order = np.argsort(-self.frequencies, axis=None, kind="stable")
-        order = order[: np.count_nonzero(self.frequencies >= threshold)]
-        indices = zip(*np.unravel_index(order, self.frequencies.shape), strict=True)
-        blocks = [tuple(self.labels.label(*pair) for pair in enumerate(index)) for index in indices]
-        return [block[0] for block in blocks] if len(self.axes) == 1 else blocks
+        return self.labels.blocks(self.frequencies >= threshold, -self.frequencies)
+
+    def false_selections(self, threshold: float = 0.8) -> float:
+        """Return a bound on the expected number of false ones among those `selected`.
+
+        It assumes that blocks without signal are all equally likely to be picked.
+        """
+        if not 0.5 < threshold <= 1:
+            raise ValueError(f"The bound needs a threshold above 0.5, up to 1; got {threshold!r}.")
+        return self.chance / (2 * threshold - 1)
 
     def labelled(self) -> Any:
         """Return the frequencies as an xarray DataArray."""
@@ -83,11 +100,13 @@ def stability_selection(
     Parameters
     ----------
     penalty : Penalty, default L1()
-        One that selects blocks: entries, fibers or slices.
+        One that selects entries, fibers or slices, or that favours a low rank (Taeb, Shah and
+        Chandrasekaran 2020).
     alpha : float or "pivotal", default "pivotal"
         "pivotal" takes the value for all the samples.
     groups : array, optional
-        Samples with the same label enter or leave a half together.
+        Samples with the same label enter or leave a half together, and the pivotal alpha allows
+        for them.
     classify : bool, optional
         Treat y as classes, and keep their shares in each half. By default, if y is not numeric.
     **options
@@ -95,20 +114,24 @@ def stability_selection(
     """
     settings, alpha = checked_settings(tol, max_iter, random_state), checked_alpha(alpha, "pivotal")
     n_subsamples = checked_count("n_subsamples", n_subsamples)
-    classify = np.asarray(y).dtype.kind in "OUSb" if classify is None else classify
-    loss_type = LogisticLoss if classify else SquaredLoss
-    data = prepare(X, y, owner="stability_selection", loss_type=loss_type, **options)
+    data = prepare(
+        X, y, owner="stability_selection", loss_type=loss_type_for(y, classify), **options
+    )
     dataset = data.dataset if alpha is not None else data.dataset.without(gross_rows(data.dataset))
     choice = Choice(penalty, ridge, False, smooth)
     choice = with_scaling(dataset, choice, standardize, "auto", alpha is None)
     problem, resolved = dataset.problem(choice)
-    axes = resolved.selection_axes(len(dataset.shape)) if resolved else ()
-    if resolved is None or not axes:
-        raise ValueError(
-            f"{penalty!r} selects no entries, fibers or slices, so there is nothing to count."
-        )
-    alpha = pivotal_alpha(dataset, choice, settings)[0] if alpha is None else alpha
+    ndim = len(dataset.shape)
+    axes = resolved.selection_axes(ndim) if resolved else ()
+    if resolved is None or not (axes or resolved.low_rank()):
+        raise ValueError(f"{penalty!r} selects no blocks or ranks, so there is nothing to count.")
     groups = checked_groups(same_samples(X, groups, "groups"), dataset.design.shape[0])
+    if alpha is None:
+        units = Dependence.find(dataset, groups).units(dataset.loss)
+        alpha = pivotal_alpha(dataset, choice, settings, units).alpha
+    family, sides = resolved.low_rank(), [(axis,) for axis in range(ndim)] * (not axes)
+    if sides and isinstance(family, Nuclear):
+        sides = [family.rows, family.cols]
     halves = _halves(
         dataset.loss.folds.weights > 0, groups, dataset.loss.strata, n_subsamples, settings.seed
     )
@@ -117,32 +140,63 @@ def stability_selection(
         halves, min(n_subsamples, max(int(count), cluster_threads(dataset.design)))
     )
     exists = data.schema.masked(np.ones(dataset.shape, dtype=bool))
-    tasks = [(membership, choice, alpha, settings, axes, exists) for membership in batches]
-    counts, gap = np.zeros([dataset.shape[axis] for axis in axes]), 0.0
+    tasks = [(membership, choice, alpha, settings, axes, sides, exists) for membership in batches]
+    results = []
     with Progress(verbose) as progress:
         progress.stage("Fitting subsamples", len(batches))
-        for found, own_gap in spread(_count_selections, dataset, tasks, dataset.design):
-            counts, gap = counts + found, max(gap, own_gap)
+        for result in spread(_selections, dataset, tasks, dataset.design):
+            results.append(result)
             progress.advance()
-    warn_if_unconverged(gap, settings)
-    labels = data.labels or Labels.numbered("axis", len(dataset.shape))
-    return Stability(counts / n_subsamples, axes, alpha, labels.subset(axes))
+    found, gaps = zip(*results, strict=True)
+    warn_if_unconverged(max(gaps), settings)
+    labels = data.labels or Labels.numbered("axis", ndim)
+    if sides:
+        names = [" x ".join(labels.dims[axis] for axis in side) for side in sides]
+        spans = [np.hstack(own) / np.sqrt(n_subsamples) for own in zip(*found, strict=True)]
+        return _stable_directions(spans, names, alpha)
+    frequencies = np.sum(found, axis=0) / n_subsamples
+    chance = frequencies.sum() ** 2 / exists.any(axis=others(axes, ndim)).sum()
+    return Stability(frequencies, axes, alpha, labels.subset(axes), float(chance))
 
 
-def _count_selections(
+def _selections(
     dataset: Dataset,
     membership: np.ndarray,
     choice: Choice,
     alpha: float,
     settings: Settings,
     axes: Axes,
+    sides: list[Axes],
     exists: np.ndarray,
-) -> tuple[np.ndarray, float]:
-    """Return how many of a batch of subsamples select each block, and their largest gap."""
-    solution = solve(*dataset.with_folds(membership).problem(choice), alpha, settings)
-    chosen = np.logical_and(solution.coef.reshape(-1, *dataset.shape), exists)
-    blocks = chosen.any(axis=in_batch(others(axes, len(dataset.shape))))
-    return blocks.sum(axis=0), float(solution.gap.max())
+) -> tuple[Any, float]:
+    """Return what a batch of subsamples select, and their largest gap.
+
+    That is a count for each block, or else the vectors that span each of the `sides`.
+    """
+    solution, ndim = (
+        solve(*dataset.with_folds(membership).problem(choice), alpha, settings),
+        exists.ndim,
+    )
+    coef, gap = solution.coef.reshape(-1, *dataset.shape), float(solution.gap.max())
+    if not sides:
+        return np.logical_and(coef, exists).any(axis=in_batch(others(axes, ndim))).sum(axis=0), gap
+    spans = []
+    for side in sides:
+        unfolded = merge_axes(coef, ((0,), in_batch(side), in_batch(others(side, ndim))))
+        vectors, values, _ = np.linalg.svd(unfolded, full_matrices=False)
+        spans.append(vectors.mT[values > LEAST_VALUE * values[:, :1]].T)
+    return spans, gap
+
+
+def _stable_directions(spans: list[np.ndarray], names: list[str], alpha: float) -> Stability:
+    """Decompose each mean projector, which is ``span @ span.T``."""
+    parts = [np.linalg.svd(span, full_matrices=False)[:2] for span in spans]
+    frequencies = np.zeros((len(spans), max(1, *(len(values) for _, values in parts))))
+    for row, (_, values) in zip(frequencies, parts, strict=True):
+        row[: len(values)] = np.minimum(values**2, 1)
+    chance = float(frequencies.sum(axis=1) ** 2 @ [1 / len(span) for span in spans])
+    labels = Labels(("unfolding", "direction"), (names, None))
+    return Stability(frequencies, (), alpha, labels, chance, [vectors for vectors, _ in parts])
 
 
 def _halves(

@@ -4,49 +4,58 @@ from typing import Any
 
 import numpy as np
 
+from tenreg.inference.pattern import shares_of
 from tenreg.models.inputs.labels import Labels
+from tenreg.models.tensor.verdict import (
+    accuracy,
+    labels_of,
+    listed,
+    location,
+    may_name_structure,
+    signal,
+)
 from tenreg.penalties import Structure
 from tenreg.penalties.axes import others
-
-LISTED = 8
 
 
 def describe(model: Any) -> str:
     """Return the summary of a fitted tensor regressor or classifier."""
-    coef = model.coef_
-    labels = model.labels_ or Labels.numbered("axis ", coef.ndim)
+    title, *lines = details(model)
+    return "\n".join([title, *signal(model), *accuracy(model), *location(model), *lines])
+
+
+def details(model: Any) -> list[str]:
+    """Return the lines that say what was fitted, and how."""
+    labels, is_average = labels_of(model), is_averaged(model)
     axes = " x ".join(
         f"{size} {dim}" if model.labels_ else str(size)
-        for size, dim in zip(coef.shape, labels.dims, strict=True)
+        for size, dim in zip(model.coef_.shape, labels.dims, strict=True)
     )
     lines = [f"{type(model).__name__} with coefficients of shape {axes}."]
-    is_average = is_averaged(model)
     if is_average:
         lines += [*_members(model), "The best single convex fit, `best_estimator_`, follows."]
     lines.append(_settings(model))
-    if not model.structure_.is_empty:
-        lines += _found(
-            model.structure_, model.best_estimator_.coef_ if is_average else coef, labels
-        )
-    elif is_average:
+    if model.structure_.is_empty and is_average:
         lines.append("It is empty: no signal stood out, so the average may only be fitting noise.")
-    else:
+    elif model.structure_.is_empty:
         baseline = "the class frequencies" if hasattr(model, "classes_") else "the mean"
         baseline = baseline if model.fitted_with_["fit_intercept"] else "zero"
         baseline = "from the confounders alone" if model.confounder_names_ else baseline
         lines.append(f"The model is empty: no signal stood out, and it predicts {baseline}.")
+    elif may_name_structure(model):
+        single = getattr(model, "best_estimator_", model)
+        lines.append(_found(model.structure_, shares_of(single.coef_, single.pattern_), labels))
     if hasattr(model, "cv_results_"):
         lines += _comparison(model)
     lines.append(_proof(model))
     if model.confounder_names_:
         lines.append(f"Adjusted for {', '.join(model.confounder_names_)}.")
-    if len(rows := model.outliers_):
-        more = f" and {len(rows) - LISTED} more" if len(rows) > LISTED else ""
+    if rows := model.outliers_.tolist():
         lines.append(
-            f"Left out for a gross value in X or y: row{'s' * (len(rows) > 1)} "
-            f"{', '.join(map(str, rows[:LISTED]))}{more}, counting from 0."
+            f"Left out for a gross value in X or y: row{'s' * (len(rows) > 1)} {listed(rows)}, "
+            "counting from 0."
         )
-    return "\n".join([*lines, *getattr(model, "notes_", [])])
+    return [*lines, *getattr(model, "notes_", [])]
 
 
 def is_averaged(model: Any) -> bool:
@@ -59,7 +68,7 @@ def _members(model: Any) -> list[str]:
     members, measure = model.members_, model.loss_type.error_name
     title = "It averages these candidates" if len(members) > 1 else "It is this candidate alone"
     return [
-        f"{title} (held-out {measure}; the empty model's is {model.empty_error_:.4g}):",
+        f"{title} (in brackets, each one's held-out {measure} in the search):",
         *(
             f"  {row.weight:4.0%} {row.candidate} ({row.mean_error:.4g})"
             for row in members.itertuples()
@@ -92,67 +101,49 @@ def _settings(model: Any) -> str:
     return f"Penalty: {', '.join([penalty_name(model.penalty_, params['ridge']), *notes])}."
 
 
-def _found(structure: Structure, coef: np.ndarray, labels: Labels) -> list[str]:
+def _found(structure: Structure, shares: np.ndarray, labels: Labels) -> str:
     if structure.kind == "dense":
-        return ["Every coefficient takes part; no sparse or low-rank structure is imposed."]
+        return "Every coefficient takes part; no sparse or low-rank structure is imposed."
     if structure.kind == "sparse" or structure.support.size > 1:
-        return [_blocks(structure, coef, labels)]
+        return _blocks(structure, shares, labels)
     assert structure.ranks is not None
     if structure.kind == "pairwise":
         pairs = zip(structure.factors, structure.ranks, strict=True)
         ranks = (f"{labels.dims[a]} x {labels.dims[b]} of rank {rank}" for (a, b), rank in pairs)
-        return [f"Found pairwise interactions: {', '.join(ranks)}."]
+        return f"Found pairwise interactions: {', '.join(ranks)}."
     rank = tuple(structure.ranks.tolist()) if structure.kind == "tucker" else structure.ranks.item()
     name = {"tucker": "Tucker rank", "cp": "CP rank", "matrix": "rank"}[structure.kind]
-    lines = [f"Found a pattern of {name} {rank}. It is strongest at:"]
-    for axis in np.flatnonzero(np.array(coef.shape) > 1).tolist():
-        sizes = np.sum(coef**2, axis=others((axis,), coef.ndim))
-        top = (
-            f"{labels.label(axis, at)} ({sizes[at] / sizes.sum():.0%})"
-            for at in np.argsort(-sizes)[:3]
-        )
-        lines.append(f"  {labels.dims[axis]}: {', '.join(top)}")
-    return lines
+    return f"Found a pattern of {name} {rank}."
 
 
-def _blocks(structure: Structure, coef: np.ndarray, labels: Labels) -> str:
-    axes, count = structure.axes, int(structure.support.sum())
-    sizes = np.sum(coef**2, axis=others(axes, coef.ndim))
-    names = []
-    for flat in np.argsort(-sizes, axis=None)[: min(count, LISTED)]:
-        index = np.unravel_index(flat, sizes.shape)
+def _blocks(structure: Structure, shares: np.ndarray, labels: Labels) -> str:
+    axes, support, names = structure.axes, structure.support, []
+    sizes = shares.sum(axis=others(axes, shares.ndim))
+    for index in map(tuple, np.argwhere(support)[np.argsort(-sizes[support], kind="stable")]):
         name = ", ".join(str(labels.label(axis, at)) for axis, at in zip(axes, index, strict=True))
         rank = "" if structure.ranks is None else f" (rank {structure.ranks[index]})"
         names.append((f"({name})" if len(axes) != 1 else name) + rank)
     noun = (
         "entries"
-        if len(axes) == coef.ndim
+        if len(axes) == shares.ndim
         else "slices"
         if len(axes) == 1
         else "fibers"
-        if len(axes) == coef.ndim - 1
+        if len(axes) == shares.ndim - 1
         else "groups"
     )
     where = " x ".join(labels.dims[axis] for axis in axes)
-    more = f" and {count - LISTED} more" if count > LISTED else ""
-    return (
-        f"Found {count} of {sizes.size} {noun} ({where}), largest first: {', '.join(names)}{more}."
-    )
+    return f"Found {len(names)} of {sizes.size} {noun} ({where}), largest first: {listed(names)}."
 
 
 def _comparison(model: Any) -> list[str]:
     results, best = model.cv_results_, model.best_index_
     errors, penalties = results["mean_error"], results["penalty"]
     if model.structure_.is_empty:
-        return [
-            f"None of {len(errors)} candidates clearly beat the empty model's "
-            f"held-out error of {model.empty_error_:.4g}."
-        ]
-    measure = model.loss_type.error_name
-    lines = [
-        f"Held-out {measure}: {errors[best]:.4g}, "
-        f"against {model.empty_error_:.4g} for the empty model."
-    ]
+        return [f"None of {len(errors)} candidates clearly beat the empty model."]
+    if not may_name_structure(model):
+        return []
+    lines: list[str] = []
     rivals: dict[Any, int] = {}
     for at in np.argsort(errors):
         if penalties[at] != penalties[best]:

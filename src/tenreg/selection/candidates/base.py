@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
+
+import numpy as np
 
 from tenreg.inference.fit import LinearFit
 from tenreg.problem.dataset import Dataset
@@ -37,23 +39,29 @@ class Candidate(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Curve[Kind: Candidate]:
-    """A candidate's trials, and the one that stands for it."""
+    """A candidate's trials, the one that stands for it, and its out-of-fold predictions."""
 
     candidate: Kind
     trials: list[Trial]
     best: Trial
+    predictions: np.ndarray
 
     @classmethod
     def of(
         cls, folds: Validation, candidate: Kind, tick: Callable[[], None] | None = None
     ) -> Curve[Kind]:
         """Cross-validate a candidate."""
-        trials = []
+        trials: list[Trial] = []
         for trial in candidate.cross_validate(folds):
-            trials.append(trial)
+            # Only the leader's predictions are kept. The best trial is that one, or ties with it.
+            if not trials:
+                leader = trial
+            leader = candidate.best([leader, trial])
+            trials.append(replace(trial, predictions=None))
             if tick:
                 tick()
-        return cls(candidate, trials, candidate.best(trials))
+        assert leader.predictions is not None
+        return cls(candidate, trials, candidate.best(trials), leader.predictions)
 
     @property
     def score(self) -> Score:

@@ -1,0 +1,139 @@
+"""Standard errors of a refit: those of least squares on its support, or its tangent space.
+
+They are sandwich estimates over independent units, corrected for leverage (Bell and McCaffrey 2002).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from tenreg.inference.debias import CROWDED
+from tenreg.inference.fit import ConvexFit
+from tenreg.inference.flips import Units, members, orthonormal
+from tenreg.losses import Loss
+from tenreg.numerics.arrays import divide
+from tenreg.problem.dataset import Dataset
+
+# The most observations times squared parameters that a fit spends on its standard errors.
+BUDGET = 4e9
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The estimates that intervals centre on, their standard errors, and degrees of freedom."""
+
+    center: np.ndarray
+    errors: np.ndarray
+    freedom: int
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lower and upper limits."""
+        radius = stdtrit(self.freedom, (1 + level) / 2) * self.errors
+        return self.center - radius, self.center + radius
+
+
+def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertainty | None:
+    """Return None if the parameters are too many for the samples, or for the budget."""
+    loss, design, units = dataset.loss, dataset.design, units.pooled(dataset.loss)
+    coef, (rows, responses) = fit.coef.reshape(design.shape[1], -1), loss.targets.shape
+    center, errors, freedom = coef.copy(), np.zeros_like(coef), units.count(loss) - 1
+    columns = np.flatnonzero(coef.any(axis=1))
+    if freedom < 1 or design.copy_bytes(len(columns), False) > dataset.memory / 8:
+        return None
+    if not len(columns):
+        return Uncertainty(fit.coef, np.zeros(dataset.shape), freedom)
+    support, some = coef[columns] != 0, design.columns(columns, False)
+    matrix = some.rows(np.arange(rows))
+    # The refit again, so that its free terms suit these columns however they were centred.
+    slopes, curvatures = loss.derivatives(
+        dataset.complete((matrix @ coef[columns])[None])[1][0], loss.targets
+    )
+    roots = loss.roots[0] * np.sqrt(np.maximum(curvatures, 1e-12))
+    residual = divide(-slopes * loss.weights[0], roots)
+    if (fit.penalty and fit.penalty.low_rank()) or loss.couples_responses:
+        if (basis := _joint_basis(dataset, fit, columns)) is None:
+            return None
+        features = _joint_features(loss, matrix, basis, curvatures) * roots[..., None]
+        if loss.couples_responses:
+            # Only differences between the classes can be known.
+            basis -= basis.mean(axis=1, keepdims=True) * support.all(axis=1)[:, None, None]
+        labels, flat = np.repeat(units.labels, responses), basis.reshape(support.size, -1)
+        stacked = features.reshape(rows * responses, -1), residual.reshape(-1, 1), labels
+        shift, spread, left = _sandwich(*stacked, flat)
+        center[columns] += shift.reshape(support.shape)
+        errors[columns], freedom = spread.reshape(support.shape), min(freedom, left)
+    else:
+        counts = support.sum(axis=0)
+        # Responses with the same support and weights share the work.
+        keys = support if loss.is_plain else np.arange(responses)[None]
+        alike = members(np.unique(keys, axis=1, return_inverse=True)[1])
+        cost = rows * sum(float(counts[own[0]]) ** 2 for own in alike)
+        if cost > BUDGET or counts.max() > CROWDED * loss.counts[0] / responses:
+            return None
+        for own in filter(lambda own: counts[own[0]], alike):
+            used = support[:, own[0]]
+            features = np.hstack([matrix[:, used], loss.free[0]]) * roots[:, own[:1]]
+            found = _sandwich(features, residual[:, own], units.labels, np.eye(used.sum()))
+            where = np.ix_(columns[used], own)
+            center[where] += found[0]
+            errors[where], freedom = found[1], min(freedom, found[2])
+    return Uncertainty(center.reshape(dataset.shape), errors.reshape(dataset.shape), freedom)
+
+
+def _joint_basis(dataset: Dataset, fit: ConvexFit, columns: np.ndarray) -> np.ndarray | None:
+    """Return the ``(columns, responses, parameters)`` directions in which the refit could move."""
+    loss, family = dataset.loss, fit.penalty.low_rank() if fit.penalty else None
+    height = max(loss.targets.size, fit.coef.size)
+    affordable = min(np.sqrt(BUDGET / height), dataset.memory / (64 * height))
+    room = int(
+        min(CROWDED * loss.counts[0], affordable - loss.free.shape[2] * loss.targets.shape[1])
+    )
+    support = fit.coef.ravel() != 0
+    if family is None:
+        if support.sum() > room:
+            return None
+        basis = 1.0 * (np.arange(len(support))[:, None] == np.flatnonzero(support))
+    else:
+        assert fit.penalty is not None
+        atoms = None if fit.atoms is None else fit.penalty.atoms(fit.atoms, 1 / fit.scales)
+        if (moves := family.tangent(fit.coef / fit.scales, atoms, room)) is None:
+            return None
+        basis = orthonormal(moves.reshape(len(moves), -1).T * support[:, None])
+        basis *= (fit.scales.ravel() * support)[:, None]
+    return basis.reshape(dataset.design.shape[1], -1, basis.shape[1])[columns]
+
+
+def _joint_features(
+    loss: Loss, matrix: np.ndarray, basis: np.ndarray, curvatures: np.ndarray
+) -> np.ndarray:
+    """Return how each row's predictions move with the parameters, and then with the free terms."""
+    free = np.einsum("rt,ab->ratb", loss.free[0], np.eye(basis.shape[1]))
+    parts = np.tensordot(matrix, basis, 1), free.reshape(*free.shape[:2], -1)
+    features = np.concatenate(parts, axis=2)
+    return features - curvatures[:, None] @ features if loss.couples_responses else features
+
+
+def _sandwich(
+    features: np.ndarray, residual: np.ndarray, labels: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Regress the residual on the features, of which `basis` maps the first to coefficients.
+
+    Returns those coefficients, their standard errors, and the residual degrees of freedom.
+    """
+    scales = divide(1.0, np.linalg.norm(features, axis=0))
+    left, values, right = np.linalg.svd(features * scales, full_matrices=False)
+    kept, count = values > 1e-9 * values[0], basis.shape[1]
+    moves = (basis * scales[:count]) @ right.T[:count]
+    is_unknown = np.linalg.norm(moves[:, ~kept], axis=1) > 1e-6 * np.linalg.norm(moves, axis=1)
+    left, moves, variances = left[:, kept], moves[:, kept] / values[kept], 0.0
+    step = left.T @ residual
+    residual, units = residual - left @ step, members(labels)
+    for size in {len(own) for own in units} - {0}:
+        rows = np.array([own for own in units if len(own) == size])
+        inside, leverage, directions = np.linalg.svd(left[rows], full_matrices=False)
+        gains = leverage / np.sqrt(np.maximum(1 - leverage**2, 1e-8))
+        scores = directions.mT @ (gains[..., None] * (inside.mT @ residual[rows]))
+        variances += np.sum(np.tensordot(moves, scores, (1, 1)) ** 2, axis=1)
+    errors = np.where(is_unknown[:, None], np.inf, np.sqrt(variances))
+    return moves @ step, errors, max(int(features.any(axis=1).sum() - kept.sum()), 1)

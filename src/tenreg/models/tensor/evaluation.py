@@ -1,0 +1,264 @@
+"""Nested cross-validation of a model, beside baselines that were tuned on the same samples."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from tenreg.inference.flips import Units
+from tenreg.inference.held_out import HeldOut
+from tenreg.inference.scores import class_scores, regression_scores
+from tenreg.losses.logistic import per_class
+from tenreg.models.inputs.data import Data, loss_type_for, prepare
+from tenreg.models.inputs.labels import is_pandas, same_samples, samples_first, unlabel
+from tenreg.models.inputs.settings import checked_settings
+from tenreg.numerics.arrays import to_numpy
+from tenreg.problem.dataset import Choice, Dataset
+from tenreg.problem.problem import Settings
+from tenreg.progress import Progress
+from tenreg.selection.candidates.base import Candidate, Curve
+from tenreg.selection.candidates.empty import Empty
+from tenreg.selection.candidates.pls import PartialLeastSquares
+from tenreg.selection.candidates.ridge import Ridge
+from tenreg.selection.dependence import Dependence
+from tenreg.selection.folds import checked_groups, folds_of, makes_folds
+from tenreg.selection.validation import Validation
+
+RESAMPLES = 300
+# The model's settings that say how to read X, and so hold for the baselines too.
+LAYOUT = ("sample_shape", "unpenalized", "mask", "max_memory")
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The result of `evaluate`.
+
+    Attributes
+    ----------
+    predictions : ndarray shaped like y
+        Each sample's prediction by a model that was chosen and fitted without it. Where no fold
+        holds a sample out, this is NaN, or None for a class.
+    probabilities : ndarray of shape (n, classes) or None
+    classes : ndarray or None
+    scores : DataFrame
+        A row for the model and for each baseline. The columns are `rmse` and `r2`, or `log_loss`,
+        `auc` and `balanced_accuracy`; and `excess`, by which the first of those exceeds the
+        model's. Each is followed by its standard error, as in `rmse_se`.
+    held_out : HeldOut
+        The predictions beside the responses, as plots take them.
+    notes : list of str
+    """
+
+    predictions: np.ndarray
+    probabilities: np.ndarray | None
+    classes: np.ndarray | None
+    scores: pd.DataFrame
+    held_out: HeldOut
+    notes: list[str]
+
+    def verdict(self) -> str:
+        """Say which baselines the model is ahead of or behind, by two standard errors."""
+        rivals, sides = self.scores.iloc[1:], {1: "ahead of", 0: "level with", -1: "behind"}
+        places = np.sign(rivals["excess"]) * (rivals["excess"].abs() > 2 * rivals["excess_se"])
+        parts = (
+            f"{word} {' and '.join(_NAMES.get(name, name) for name in rivals.index[places == side])}"
+            for side, word in sides.items()
+            if (places == side).any()
+        )
+        return (
+            f"In nested cross-validation the model is {'; '.join(parts)}. "
+            "A lead counts from two standard errors."
+        )
+
+    def table(self) -> pd.DataFrame:
+        """Return the scores as text, each with its standard error in brackets."""
+        columns = {
+            title: [
+                f"{value:.4g} ({error:.2g})"
+                for value, error in self.scores[[name, f"{name}_se"]].values
+            ]
+            for name, title in _TITLES.items()
+            if name in self.scores
+        }
+        return pd.DataFrame(columns, self.scores.index)
+
+    def summary(self) -> str:
+        """Return the verdict and the table."""
+        lines = [self.verdict(), "Scores, with standard errors:", self.table().to_string()]
+        return "\n".join(lines + self.notes)
+
+
+_NAMES = {"empty model": "the empty model", "confounders alone": "the confounders alone"}
+_TITLES = {
+    "rmse": "RMSE",
+    "r2": "R²",
+    "log_loss": "Log loss",
+    "auc": "AUC",
+    "balanced_accuracy": "Balanced accuracy",
+}
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    confounders: Any = None,
+    sample_weight: Any = None,
+    cv: Any = "auto",
+    verbose: bool | None = None,
+    random_state: Any = 0,
+) -> Evaluation:
+    """Fit a copy of `model` to each fold's training samples, and score it on the others.
+
+    All tuning happens inside the folds, for the baselines too: the empty model, the confounders
+    alone, ridge and partial least squares. Standard errors come from reweighting the independent
+    units. They describe these predictions, and leave out how fits vary with the training samples.
+
+    Parameters
+    ----------
+    model : estimator
+        A tensor regressor or classifier, or a pipeline. It is not changed.
+    X, y, groups, confounders, sample_weight
+        As in `TensorRegressionCV.fit`.
+    cv : int, splitter or "auto", default "auto"
+        The outer folds, made as in `TensorRegressionCV`. A sample may be held out only once.
+    """
+    settings, X = checked_settings(1e-4, 10_000, random_state), samples_first(X, y)
+    given = {"groups": groups, "confounders": confounders, "sample_weight": sample_weight}
+    given = {name: same_samples(X, own, name) for name, own in given.items() if own is not None}
+    X, y = X.tocsr() if issparse(X) else X, same_samples(X, y, "y")
+    options = {name: getattr(model, name, None) for name in LAYOUT}
+    loss_type = loss_type_for(y, is_classifier(model))
+    data = prepare(
+        X, y, sample_weight, confounders, owner="evaluate", loss_type=loss_type, **options
+    )
+    dataset, rows = data.dataset, data.dataset.design.shape[0]
+    groups = checked_groups(given.get("groups"), rows)
+    dependence = Dependence.find(dataset, groups)
+    splits = folds_of(dataset, cv, groups, dependence, settings.seed)
+    tested = np.sort(np.concatenate([test for _, test in splits]))
+    if np.any(np.diff(tested) == 0):
+        raise ValueError(
+            "cv holds some samples out more than once; evaluate needs one prediction of each."
+        )
+    if not has_fit_parameter(model, "groups"):
+        given.pop("groups", None)
+    tables: dict[str, np.ndarray] = {}
+    with Progress(verbose) as progress:
+        progress.stage("Evaluating", len(splits))
+        for train, test in splits:
+            inside = dataset.without(np.setdiff1d(np.arange(rows), train))
+            found = {"model": _refitted(model, X, y, given, train, test, data)}
+            found |= {k: v[test] for k, v in _baselines(inside, dependence, settings).items()}
+            for name, values in found.items():
+                tables.setdefault(name, np.full((rows, values.shape[1]), np.nan))[test] = values
+            progress.advance()
+    notes = dependence.notes() if makes_folds(cv) else []
+    notes += ["X is too large for the PLS baseline."] * ("PLS" not in tables)
+    return _evaluation(
+        data, y, tables, tested, dependence.units(dataset.loss), notes, settings.seed
+    )
+
+
+def _some(data: Any, rows: np.ndarray) -> Any:
+    return (
+        _safe_indexing(data, rows) if is_pandas(data) or not hasattr(data, "shape") else data[rows]
+    )
+
+
+def _refitted(
+    model: Any,
+    X: Any,
+    y: Any,
+    given: dict[str, Any],
+    train: np.ndarray,
+    test: np.ndarray,
+    data: Data,
+) -> np.ndarray:
+    """Return a fold's predictions of the responses, or each class's probability."""
+    fitted = clone(model)
+    if getattr(fitted, "verbose", False) is None:
+        fitted.verbose = False
+    fitted.fit(_some(X, train), _some(y, train), **{k: _some(v, train) for k, v in given.items()})
+    new = {"confounders": _some(given["confounders"], test)} if "confounders" in given else {}
+    if data.classes is None:
+        predicted = unlabel(fitted.predict(_some(X, test), **new), "response")[0]
+        return to_numpy(predicted).reshape(len(test), -1)
+    table = np.zeros((len(test), len(data.classes)))
+    table[:, np.searchsorted(data.classes, fitted.classes_)] = fitted.predict_proba(
+        _some(X, test), **new
+    )
+    return table
+
+
+def _baselines(data: Dataset, dependence: Dependence, settings: Settings) -> dict[str, np.ndarray]:
+    """Return each baseline's predictions of all rows, tuned and fitted on those with weight."""
+    loss, plain = data.loss, data
+    if loss.free.shape[2] > 1:
+        plain = replace(data, loss=replace(loss, free=loss.free[..., :1]), cache={})
+    found = {"empty model": Empty().fit(plain, None).predictions(plain)}
+    if plain is not data:
+        found["confounders alone"] = Empty().fit(data, None).predictions(data)
+    splits = folds_of(data, "auto", None, dependence, settings.seed)
+    folds, scalings = Validation(data, splits, settings.tol, balanced=True), (False, True)
+    families: dict[str, list[Candidate]] = {
+        "ridge": [Ridge(Choice(None, 0.0, scaling), settings) for scaling in scalings]
+    }
+    if 32 * prod(folds.whole.design.shape) <= data.memory:
+        families["PLS"] = [PartialLeastSquares(scaling) for scaling in scalings]
+    for name, family in families.items():
+        best = min((Curve.of(folds, own) for own in family), key=lambda curve: curve.score.mean)
+        found[name] = best.candidate.fit(folds.whole, best.best.setting).predictions(data)
+    means = {name: loss.mean(values) for name, values in found.items()}
+    return {k: per_class(v, 1.0) for k, v in means.items()} if loss.takes_classes else means
+
+
+def _evaluation(
+    data: Data,
+    y: Any,
+    tables: dict[str, np.ndarray],
+    tested: np.ndarray,
+    units: Units,
+    notes: list[str],
+    seed: int,
+) -> Evaluation:
+    loss, own = data.dataset.loss, tables["model"]
+    labels = units.pooled(loss, 2048).labels[tested]
+    drawn = np.random.default_rng(seed).exponential(size=(RESAMPLES, labels.max() + 1))
+    weights = np.vstack([np.ones(len(tested)), drawn[:, labels]]) * loss.folds.weights[tested]
+    if data.classes is None:
+        measured = np.where(True if loss.observed is None else loss.observed, loss.targets, np.nan)
+        truth, scorer = measured[tested], regression_scores
+        predictions, shown = own.reshape(len(own), *data.dataset.responses), own
+    else:
+        codes = np.searchsorted(data.classes, np.ravel(y))
+        first = int(len(data.classes) == 2)
+        measured, shown = np.eye(len(data.classes))[codes][:, first:], own[:, first:]
+        truth, scorer, predictions = codes[tested], class_scores, data.classes[own.argmax(axis=1)]
+        if len(tested) < len(own):
+            predictions = np.where(np.isnan(own[:, 0]), np.array(None), predictions)
+    results = {name: scorer(truth, table[tested], weights) for name, table in tables.items()}
+    # Reweighting G units gives a variance that is too small by a factor (G - 1) / (G + 1).
+    count, rows = len(np.unique(labels)), {}
+    factor, error = np.sqrt((count + 1) / max(count - 1, 1)), next(iter(results["model"]))
+    for name, scores in results.items():
+        rows[name] = {
+            key: number
+            for score, values in (
+                scores | {"excess": scores[error] - results["model"][error]}
+            ).items()
+            for key, number in ((score, values[0]), (f"{score}_se", factor * values[1:].std()))
+        }
+    held_out = HeldOut(tested, measured[tested], shown[tested], weights[0] / weights[0].sum())
+    probabilities = None if data.classes is None else own
+    return Evaluation(
+        predictions, probabilities, data.classes, pd.DataFrame(rows).T, held_out, notes
+    )
