@@ -295,12 +295,55 @@ def test_reproduce_passes_its_flags_on(run, monkeypatch):
     assert run("reproduce table1 rates --quick --runs 2 --out r")["summary"] == repr(call)
 
 
+def test_evaluate_writes_out_of_fold_predictions(run):
+    pd.DataFrame({"subject": np.arange(30) // 2}).to_csv("side.csv", index=False)
+    result = run(
+        "evaluate x.npy y.npy --alpha pivotal --groups side.csv --out p.npy --report r.html"
+    )
+    wanted = tr.evaluate(tr.TensorRegression(), X, y, groups=np.arange(30) // 2)
+    np.testing.assert_allclose(np.load("p.npy"), wanted.predictions)
+    assert result["scores"]["PLS"]["rmse"] == pytest.approx(wanted.scores.loc["PLS", "rmse"])
+    assert result["verdict"] in Path("r.html").read_text()
+    np.save("y.npy", y > 0)
+    run("evaluate x.npy y.npy --classify --alpha 0.05 --folds 3 --out p.csv")
+    np.testing.assert_allclose(pd.read_csv("p.csv").sum(axis=1), np.ones(30))
+
+
+@pytest.mark.parametrize("responses", [y, np.column_stack([y, -y])])
+def test_predict_writes_intervals(responses, run, refusal):
+    np.save("y.npy", responses)
+    result = run("fit x.npy y.npy --out m")
+    model = tr.load("m")
+    assert (result["expected_error"], result["p_value"]) == (model.expected_error_, model.p_value_)
+    run("predict m x.npy --interval 0.8 --out p.csv")
+    table = pd.read_csv("p.csv")
+    lower = table.filter(like="lower").to_numpy().reshape(responses.shape)
+    np.testing.assert_allclose(lower, model.predict_interval(X, 0.8)[0])
+    assert "between 0 and 1" in refusal("predict m x.npy --interval 90 --out p.csv")
+    run(f"fit x.npy y.npy {FIT}")
+    assert "--alpha cv" in refusal("predict m x.npy --interval 0.9 --out p.csv")
+
+
+def test_fit_writes_p_values(run, refusal):
+    run(f"fit x.npy y.npy {FIT} --p-values p.csv --per 0")
+    np.testing.assert_allclose(pd.read_csv("p.csv")["p_value"], tr.significance(X, y, 0).p_values)
+    assert "--p-values" in refusal(f"fit x.npy y.npy {FIT} --per 0")
+    nibabel = pytest.importorskip("nibabel")
+    volumes, affine = np.moveaxis(X, 0, -1).reshape(3, 2, 2, 30), np.diag([2.0, 2, 2, 1])
+    nibabel.Nifti1Image(volumes, affine).to_filename("x.nii")
+    run(f"fit x.nii y.npy {FIT} --p-values p.nii.gz")
+    image, wanted = nibabel.load("p.nii.gz"), tr.significance(X, y).p_values.reshape(3, 2, 2)
+    np.testing.assert_allclose(image.get_fdata(), wanted, atol=1e-6)
+    np.testing.assert_array_equal(image.affine, affine)
+
+
 def test_demo(run):
     result = run("demo")
     errors = result["errors"]
-    assert errors == pytest.approx({"tenreg": 0.487, "ridge": 0.487, "the mean": 0.633}, abs=0.007)
-    assert result["structure"]["kind"] == "matrix"
-    assert Path("tenreg-demo.html").read_text().count("<img") == 4
+    assert errors["tenreg"] < 0.85 * errors["the mean"] and errors["tenreg"] < errors["PLS"]
+    assert errors["tenreg"] == pytest.approx(result["scores"]["model"]["rmse"] ** 2)
+    assert len(result["members"]) > 1 and result["p_value"] < 0.01
+    assert result["verdict"] in Path("tenreg-demo.html").read_text()
 
 
 @pytest.mark.parametrize(

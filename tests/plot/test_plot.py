@@ -41,10 +41,11 @@ def autoregression():
 
 def test_coefficients_show_the_selected_slice(model, ax):
     assert plot.coefficients(model, max_slices=1, axes=ax)[0] is ax
-    np.testing.assert_array_equal(ax.images[0].get_array(), model.coef_[1])
+    weights = model.coef_[1] * X.std(axis=0)[1]
+    np.testing.assert_allclose(ax.images[0].get_array(), weights)
     assert (ax.get_ylabel(), ax.get_xlabel()) == ("row", "col")
     turned = plot.coefficients(model, rows="col", cols="row", max_slices=1, axes=Figure())[0]
-    np.testing.assert_array_equal(turned.images[0].get_array(), model.coef_[1].T)
+    np.testing.assert_allclose(turned.images[0].get_array(), weights.T)
 
 
 def test_a_vector_is_drawn_as_bars(ax):
@@ -116,8 +117,27 @@ def test_labels_stay_text_in_the_report(name, request, tmp_path):
     assert "<script" not in page and "<b>" not in page and "http" not in page.replace("http-", "")
     assert "<h1>&lt;script&gt;alert(1)&lt;/script&gt;</h1>" in page
     pictures = [ElementTree.fromstring(b64decode(c)) for c in re.findall(r'base64,(.*?)"', page)]
-    assert len(pictures) == 3 and NAMES[1] in "".join(pictures[0].itertext())
+    assert len(pictures) == (6 if name == "model" else 3)
+    assert any(NAMES[1] in "".join(picture.itertext()) for picture in pictures)
     assert not [node for svg in pictures for node in svg.iter() if node.tag.endswith("script")]
+
+
+def test_an_axis_of_length_one_leaves_an_image():
+    draw = np.random.default_rng(0).standard_normal
+    images = draw((80, 1, 20, 20))
+    model = tr.TensorRegression(tr.Group(per=(0, 1))).fit(images, images[:, 0, 3, :2].sum(axis=1))
+    drawn = plot.pattern(model, axes=Figure())
+    assert [ax.images[0].get_array().shape for ax in drawn] == [(20, 20)] * 2
+    correlation = np.corrcoef(images[:, 0, 3, 0], model.predict(images))[0, 1]
+    assert drawn[0].images[0].get_array()[3, 0] == pytest.approx(correlation, abs=1e-4)
+
+
+def test_a_report_without_evidence_names_no_structure(tmp_path):
+    noise = np.random.default_rng(1).standard_normal(len(X))
+    plot.report(tr.TensorRegressionCV().fit(X, noise), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "no evidence of signal" in page and "Predicted against measured" in page
+    assert "Where is it" not in page and "Pattern and weights" not in page
 
 
 def test_report_of_an_empty_model(tmp_path):

@@ -73,6 +73,6 @@ def _significance(study: Study, per: str | None) -> Any:
     from tenreg import significance
 
     model, names = study.estimator, names_in(per)
-    axes = names and [int(name) if name.isdecimal() else name for name in names]
+    axes = [int(name) if name.isdecimal() else name for name in names] if names else None
     options = {"mask": model.mask, "random_state": model.random_state, **study.extras}
     return significance(study.X, study.y, axes, classify=model.loss_type.takes_classes, **options)

@@ -50,7 +50,7 @@ class Units:
 
 
 def draw_signs(units: int, draws: int, seed: int) -> np.ndarray:
-    """Return ``(draws, units)`` signs other than the data's own; all there are, if that is fewer."""
+    """Return ``(draws, units)`` signs other than the data's own; all there are, if fewer."""
     if 2 ** min(units - 1, 62) - 1 <= draws:
         bits = np.arange(1, 2 ** (units - 1))[:, None] >> np.arange(units) & 1
     else:

@@ -1,6 +1,7 @@
 """Standard errors of a refit: those of least squares on its support, or its tangent space.
 
-They are sandwich estimates over independent units, corrected for leverage (Bell and McCaffrey 2002).
+They are sandwich estimates over independent units, corrected for leverage
+(Bell and McCaffrey 2002).
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """The test that X says nothing about y, beyond the confounders."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -63,12 +63,20 @@ def tamed(loss: Loss) -> np.ndarray:
     """Return the null residual with responses of like size, and no value far beyond the rest."""
     residual, seen = null_residual(loss), np.broadcast_to(loss.weights[0] > 0, loss.targets.shape)
     residual *= np.linalg.norm(residual, axis=0) > 1e-12 * np.linalg.norm(loss.targets, axis=0)
-    if loss.is_quadratic:
-        sizes, counts = np.sort(np.where(seen, np.abs(residual), np.inf), axis=0), seen.sum(axis=0)
-        usual = sizes[(0.9 * (counts - 1)).astype(int), np.arange(len(counts))]
+    counts = seen.sum(axis=0)
+    for _ in range(8 * loss.is_quadratic):
+        sizes = np.sort(np.where(seen, np.abs(residual), np.inf), axis=0)
+        usual, top = (
+            sizes[(0.9 * (counts - 1)).astype(int), np.arange(len(counts))],
+            np.abs(residual).max(axis=0),
+        )
         # That is four standard deviations of a Gaussian.
-        limit = np.where(usual > 1e-6 * np.abs(residual).max(axis=0), 2.5 * usual, np.inf)
+        limit = np.where(usual > 1e-6 * top, 2.5 * usual, np.inf)
         residual = residual.clip(-limit, limit)
+        # A far value has dragged the free terms along, and with them the limit.
+        residual -= loss.explained(residual[None])[0] * seen
+        if np.all(top < 2 * limit):
+            break
     return divide(residual, np.sqrt(loss.folds.shares @ residual**2))
 
 
@@ -83,7 +91,7 @@ def resampling(
     """Return the way to draw from the null, with units pooled until their scores fit in memory."""
     if may_shuffle and Shuffles.suit(dataset, loss, units):
         return Shuffles(loss)
-    room = dataset.memory / (24 * dataset.design.shape[1] * residual.shape[1])
+    room = dataset.memory / (dataset.design.shape[1] * (48 * residual.shape[1] + 64))
     units = units.pooled(loss, int(np.clip(room, FEWEST_POOLED, MOST_UNITS)))
     free = (loss if len(loss.free) == 1 else dataset.loss).free[0]
     return Flips(loss.folds.weights, free, residual, units, most_rows)
@@ -122,6 +130,20 @@ def find_signal(dataset: Dataset, units: Units, seed: int, loss: Loss | None = N
     return Evidence(_combined(standardized(np.array(statistics))), count, entries, slices)
 
 
+def find_signal_early(
+    dataset: Dataset, units: Units, seed: int, probes: tuple[Dataset, np.ndarray] | None
+) -> Evidence:
+    """Test the `probes`, some of the samples, first. That spares a pass if they settle it."""
+    if probes is None:
+        return find_signal(dataset, units, seed)
+    first, least = find_signal(probes[0], Units(units.labels[probes[1]]), seed), 1 / (DRAWS + 1)
+    if first.p_value <= least:
+        return first
+    # The first look has used up that much of the level.
+    second = find_signal(dataset, units, seed)
+    return replace(second, p_value=min(second.p_value + least, 1.0))
+
+
 def _combined(statistics: np.ndarray) -> float:
     """Return the p-value of the best rank, with the largest statistic to break ties."""
     best = np.min([exceeded(own, own) for own in statistics], axis=0)
@@ -156,7 +178,7 @@ def _diffuse(flips: Flips, matrix: np.ndarray, scores: Scores) -> Iterator[np.nd
 def _hollow(kernel: np.ndarray, flips: Flips) -> np.ndarray:
     """Clear a kernel within each unit, and keep it orthogonal to the free columns.
 
-    Fitting those makes residuals correlate. With many covariates, that alone would look like signal.
+    Fitting those makes residuals correlate. With many covariates, that would look like signal.
     """
     within, basis = flips.labels[:, None] == flips.labels, flips.basis
     least = 1e-24 * np.vdot(kernel, kernel)

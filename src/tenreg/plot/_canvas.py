@@ -81,7 +81,9 @@ def profile(ax: Axes, values: np.ndarray, labels: Labels, marked: np.ndarray | N
 def block_name(labels: Labels, index: Sequence[Any]) -> str:
     """Name one position along each of the labelled axes."""
     parts = (
-        label if isinstance(label := labels.label(axis, at), str) else f"{dim} {label}"
+        label
+        if isinstance(label := labels.label(axis, at), str)
+        else f"{dim}{':' * dim[-1:].isdigit()} {label}"
         for axis, (dim, at) in enumerate(zip(labels.dims, index, strict=True))
     )
     return text(", ".join(parts), 40)

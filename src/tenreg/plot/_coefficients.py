@@ -9,6 +9,7 @@ from tenreg.inference.pattern import shares_of
 from tenreg.inference.signal import LEVEL
 from tenreg.models.inputs.labels import Labels
 from tenreg.models.tensor.summary import is_averaged
+from tenreg.models.tensor.verdict import LEAST_SHARE, labels_of
 from tenreg.models.var.recipes import AXES
 from tenreg.numerics.arrays import divide
 from tenreg.penalties.axes import others, positions
@@ -25,7 +26,7 @@ from tenreg.plot._canvas import (
 )
 
 # Up to so many cells of an image, each significant one gets a dot. Beyond, they are outlined.
-_MOST_DOTS = 1000
+_MOST_DOTS = 200
 
 
 def _labelled_coef(model: Any) -> tuple[np.ndarray, Labels]:
@@ -37,7 +38,7 @@ def _labelled_coef(model: Any) -> tuple[np.ndarray, Labels]:
     if hasattr(model, "series_"):
         names = model.series_.names.tolist()
         return coef, Labels(AXES, (list(range(1, len(coef) + 1)), names, names))
-    return coef, getattr(model, "labels_", None) or Labels.numbered("axis ", coef.ndim)
+    return coef, labels_of(model) if hasattr(model, "fit") else Labels.numbered("axis ", coef.ndim)
 
 
 def _spreads(model: Any, ndim: int) -> np.ndarray:
@@ -107,11 +108,11 @@ def shares(model: Any, *, axes: Panels = None) -> np.ndarray:
     _require_pattern(model)
     (coef, labels), tests = _labelled_coef(model), getattr(model.evidence_, "slices", [])
     shown = [axis for axis, size in enumerate(coef.shape) if size > 1] or [0]
-    drawn, each = panels(axes, len(shown), 2, (4.2, 2.6)), 100 * shares_of(coef, model.pattern_)
+    drawn = panels(axes, len(shown), 2, (4.2, 2.6))
     for ax, axis in zip(drawn, shown, strict=True):
         marked = tests[axis] <= LEVEL if axis < len(tests) else None
-        profile(ax, each.sum(axis=others((axis,), coef.ndim)), labels.subset((axis,)), marked)
-        ax.set_ylabel("share of the prediction, %")
+        profile(ax, 100 * shares_of(coef, model.pattern_, (axis,)), labels.subset((axis,)), marked)
+        ax.set_ylabel("share, %")
     return drawn
 
 
@@ -136,8 +137,10 @@ def _slices(
         return drawn
     plane = _plane(model, coef.shape, given, rows)
     across = others(plane, coef.ndim)
-    sizes = shares_of(coef, getattr(model, "pattern_", None)).sum(axis=plane)
-    shown = sorted(strongest(sizes, min(most, int(np.count_nonzero(sizes)) or 1)))
+    sizes = shares_of(coef, getattr(model, "pattern_", None), across)
+    shown = sorted(
+        strongest(sizes, min(most, int(np.count_nonzero(sizes > LEAST_SHARE * sizes.max())) or 1))
+    )
     layout = (3, (3.3, 2.7)) if count == 1 else (count, (4.2, 2.7))
     drawn = panels(axes, len(shown) * count, *layout)
     named = [at for at, axis in enumerate(across) if coef.shape[axis] > 1]

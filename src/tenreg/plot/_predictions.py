@@ -32,7 +32,7 @@ def predictions(source: Any, *, axes: Panels = None) -> np.ndarray:
     """
     (held_out, classes), drawn = _held_out(source), panels(axes, 2, size=(4.0, 3.4))
     if classes is None:
-        _scatter(*drawn, *_standardized(held_out))
+        _scatter(drawn[0], drawn[1], *_standardized(held_out))
         return drawn
     truth, fitted = per_class(held_out.measured, 1.0) > 0.5, per_class(held_out.predicted, 1.0)
     shown = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))[len(classes) == 2 :]
@@ -53,7 +53,7 @@ def _standardized(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray]:
     measured, predicted = held_out.measured, held_out.predicted
     if measured.shape[1] == 1:
         return measured, predicted
-    seen = np.ma.masked_invalid(measured)
+    seen: Any = np.ma.masked_invalid(measured)
     mean, scales = seen.mean(axis=0).filled(0), divide(1.0, seen.std(axis=0).filled(0))
     return (measured - mean) * scales, (predicted - mean) * scales
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 import tenreg
 from tenreg.io import FilePath, atomic_write
@@ -112,7 +113,7 @@ def report(
 def _verdict(model: Any, evaluation: Any) -> str:
     def paragraph(question: str, lines: list[str]) -> str:
         answer = "<br>".join(map(escape, lines))
-        return f"<p><b>{question}</b> {answer}</p>" if lines else ""
+        return f"<p><strong>{question}</strong> {answer}</p>" if lines else ""
 
     accuracy = verdict.accuracy(model) if evaluation is None else [evaluation.verdict()]
     parts = [
@@ -143,7 +144,7 @@ def _picture(section: _Section) -> str:
     # The browser sets the text, so it can show letters that matplotlib's font lacks.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tenreg"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(layout="constrained")
+        figure = Figure(layout=ConstrainedLayoutEngine(hspace=0.05, wspace=0.05))
         section.draw(figure)
         figure.savefig(image, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"
@@ -187,14 +188,14 @@ def _tensor_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
     )
     yield _Section(
         "Shares of the prediction",
-        f"They add up to 100% along each axis. A slice that only cancels noise may be negative.{marks}",
+        f"They add up to 100% along each axis, whatever the units.{marks}",
         lambda figure: shares(model, axes=figure),
     )
     yield _Section(
         "Pattern and weights",
         "The pattern, on the left, is where the signal shows. The weights extract it, and also "
-        "cancel noise, so they are not a map of it. Of many slices, the three that carry most of the "
-        f"prediction are shown.{marks}",
+        "cancel noise, so they are not a map of it. Of many slices, the three that carry most of "
+        f"the prediction are shown.{marks}",
         lambda figure: pattern(model, axes=figure),
     )
     if model.structure_.kind in ("matrix", "tucker", "cp") and model.structure_.support.size == 1:

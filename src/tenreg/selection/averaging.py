@@ -43,7 +43,7 @@ def optimism(curves: Sequence[Curve], seed: int) -> float:
     """Return how far picking among all trials flatters the winner's error.
 
     The units are reweighted, and each winner is scored under the opposite weights. That is the
-    smooth form of scoring it on the units that a bootstrap sample left out (Tsamardinos et al. 2018).
+    smooth form of scoring it on the units that a bootstrap left out (Tsamardinos et al. 2018).
     """
     errors = np.array([trial.score.by_unit for curve in curves for trial in curve.trials])
     errors = errors[np.isfinite(errors).all(axis=1)]

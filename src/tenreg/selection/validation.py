@@ -85,6 +85,8 @@ class Validation:
         The held-out rows, fold after fold. Out-of-fold predictions come in this order.
     balance : (responses,) array or None
         The weight of each response's error, if their units differ.
+    probes : (Dataset, array) or None
+        If the samples were condensed, some real ones that are at hand, and their positions.
     """
 
     def __init__(
@@ -101,6 +103,7 @@ class Validation:
         )
         units = np.arange(count) if dependence is None else dependence.units(whole.loss).labels
         self.whole, self.balance, self._samples = whole, None, np.arange(count)
+        self.probes: tuple[Dataset, np.ndarray] | None = None
         if dependence is not None and (kept := self._merge(dependence.copies, uses)) is not None:
             # Each unit takes the number of its first row, which no longer depends on the input's.
             _, first, label = np.unique(units[kept], return_index=True, return_inverse=True)
@@ -123,6 +126,7 @@ class Validation:
             sampled[:, : -found.n_probes] = 0
             shares = test[:, origins] * self.whole.loss.folds.weights
             train, units, self._samples = train[:, origins], units[origins], self._samples[origins]
+            self.probes = found.probes(), self._samples[-found.n_probes :]
         self.dataset = self.whole.with_folds(train)
         self.folds, self.rows = np.nonzero(shares + sampled)
         self._shares, self._sampled = (table[self.folds, self.rows] for table in (shares, sampled))

@@ -1,5 +1,6 @@
 """Nested cross-validation of a model, beside baselines that were tuned on the same samples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -31,6 +32,8 @@ from tenreg.selection.folds import checked_groups, folds_of, makes_folds
 from tenreg.selection.validation import Validation
 
 RESAMPLES = 300
+# Other training samples would move a score by more than this, which no standard error here shows.
+LEAST_LEAD = 0.01
 # The model's settings that say how to read X, and so hold for the baselines too.
 LAYOUT = ("sample_shape", "unpenalized", "mask", "max_memory")
 
@@ -63,17 +66,16 @@ class Evaluation:
     notes: list[str]
 
     def verdict(self) -> str:
-        """Say which baselines the model is ahead of or behind, by two standard errors."""
-        rivals, sides = self.scores.iloc[1:], {1: "ahead of", 0: "level with", -1: "behind"}
-        places = np.sign(rivals["excess"]) * (rivals["excess"].abs() > 2 * rivals["excess_se"])
-        parts = (
-            f"{word} {' and '.join(_NAMES.get(name, name) for name in rivals.index[places == side])}"
-            for side, word in sides.items()
-            if (places == side).any()
-        )
+        """Say which baselines the model is ahead of or behind, by two standard errors and 1%."""
+        rivals, parts = self.scores.iloc[1:].rename(_NAMES), []
+        margin = np.maximum(2 * rivals["excess_se"], LEAST_LEAD * rivals.iloc[:, 0])
+        places = np.sign(rivals["excess"]) * (rivals["excess"].abs() > margin)
+        for side, word in (1, "ahead of"), (0, "level with"), (-1, "behind"):
+            if names := rivals.index[places == side].tolist():
+                parts.append(f"{word} {' and '.join(names)}")
         return (
             f"In nested cross-validation the model is {'; '.join(parts)}. "
-            "A lead counts from two standard errors."
+            f"A lead must reach two standard errors and {LEAST_LEAD:.0%}."
         )
 
     def table(self) -> pd.DataFrame:
@@ -135,7 +137,7 @@ def evaluate(
     given = {"groups": groups, "confounders": confounders, "sample_weight": sample_weight}
     given = {name: same_samples(X, own, name) for name, own in given.items() if own is not None}
     X, y = X.tocsr() if issparse(X) else X, same_samples(X, y, "y")
-    options = {name: getattr(model, name, None) for name in LAYOUT}
+    options: dict[str, Any] = {name: getattr(model, name, None) for name in LAYOUT}
     loss_type = loss_type_for(y, is_classifier(model))
     data = prepare(
         X, y, sample_weight, confounders, owner="evaluate", loss_type=loss_type, **options
@@ -234,6 +236,7 @@ def _evaluation(
     labels = units.pooled(loss, 2048).labels[tested]
     drawn = np.random.default_rng(seed).exponential(size=(RESAMPLES, labels.max() + 1))
     weights = np.vstack([np.ones(len(tested)), drawn[:, labels]]) * loss.folds.weights[tested]
+    scorer: Callable[..., dict[str, np.ndarray]]
     if data.classes is None:
         measured = np.where(True if loss.observed is None else loss.observed, loss.targets, np.nan)
         truth, scorer = measured[tested], regression_scores

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tenreg.inference.fit import ConvexFit
-from tenreg.inference.signal import find_signal
+from tenreg.inference.signal import find_signal_early
 from tenreg.models.inputs.data import Data
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import checked_switch, warn_if_unconverged
@@ -93,7 +93,7 @@ class SearchedFit(TensorModel):
                 "The responses differ in size, so errors weigh each by its inverse variance."
             )
         units = dependence.units(samples.loss)
-        evidence = find_signal(samples, units, settings.seed)
+        evidence = find_signal_early(samples, units, settings.seed, folds.probes)
         space = Space(
             folds,
             settings,

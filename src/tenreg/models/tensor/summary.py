@@ -15,7 +15,6 @@ from tenreg.models.tensor.verdict import (
     signal,
 )
 from tenreg.penalties import Structure
-from tenreg.penalties.axes import others
 
 
 def describe(model: Any) -> str:
@@ -44,7 +43,8 @@ def details(model: Any) -> list[str]:
         lines.append(f"The model is empty: no signal stood out, and it predicts {baseline}.")
     elif may_name_structure(model):
         single = getattr(model, "best_estimator_", model)
-        lines.append(_found(model.structure_, shares_of(single.coef_, single.pattern_), labels))
+        shares = shares_of(single.coef_, single.pattern_, model.structure_.axes)
+        lines.append(_found(model.structure_, shares, labels))
     if hasattr(model, "cv_results_"):
         lines += _comparison(model)
     lines.append(_proof(model))
@@ -118,22 +118,21 @@ def _found(structure: Structure, shares: np.ndarray, labels: Labels) -> str:
 
 def _blocks(structure: Structure, shares: np.ndarray, labels: Labels) -> str:
     axes, support, names = structure.axes, structure.support, []
-    sizes = shares.sum(axis=others(axes, shares.ndim))
-    for index in map(tuple, np.argwhere(support)[np.argsort(-sizes[support], kind="stable")]):
+    for index in map(tuple, np.argwhere(support)[np.argsort(-shares[support], kind="stable")]):
         name = ", ".join(str(labels.label(axis, at)) for axis, at in zip(axes, index, strict=True))
         rank = "" if structure.ranks is None else f" (rank {structure.ranks[index]})"
         names.append((f"({name})" if len(axes) != 1 else name) + rank)
     noun = (
         "entries"
-        if len(axes) == shares.ndim
+        if len(axes) == len(labels.dims)
         else "slices"
         if len(axes) == 1
         else "fibers"
-        if len(axes) == shares.ndim - 1
+        if len(axes) == len(labels.dims) - 1
         else "groups"
     )
     where = " x ".join(labels.dims[axis] for axis in axes)
-    return f"Found {len(names)} of {sizes.size} {noun} ({where}), largest first: {listed(names)}."
+    return f"Found {len(names)} of {shares.size} {noun} ({where}), largest first: {listed(names)}."
 
 
 def _comparison(model: Any) -> list[str]:

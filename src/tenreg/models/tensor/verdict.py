@@ -8,20 +8,22 @@ import numpy as np
 from tenreg.inference.pattern import shares_of
 from tenreg.inference.signal import FEWEST_UNITS, LEVEL
 from tenreg.models.inputs.labels import Labels
-from tenreg.penalties.axes import others
 
-LISTED, STRONGEST = 8, 3
+LISTED, STRONGEST, LEAST_SHARE = 8, 3, 0.005
 
 
 def listed(names: Sequence[Any]) -> str:
     """Join the first few names, and count the rest."""
-    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    more = f", ... ({len(names)} in all)" if len(names) > LISTED else ""
     return ", ".join(map(str, names[:LISTED])) + more
 
 
 def labels_of(model: Any) -> Labels:
     """Return the labels of a model's coefficients, or numbers for them."""
-    return model.labels_ or Labels.numbered("axis ", model.coef_.ndim)
+    ndim, classes = model.coef_.ndim, getattr(model, "classes_", ())
+    if model.labels_ is None and len(classes) > 2:
+        return Labels.numbered("axis ", ndim - 1).joined(model.response_labels_)
+    return model.labels_ or Labels.numbered("axis ", ndim)
 
 
 def may_name_structure(model: Any) -> bool:
@@ -68,18 +70,18 @@ def location(model: Any) -> list[str]:
     """Say along each axis what carries the prediction, and what is significant."""
     if not (may_name_structure(model) and model.coef_.any()):
         return []
-    shares, labels, lines = shares_of(model.coef_, model.pattern_), labels_of(model), []
+    labels, lines = labels_of(model), []
     measure = "squared coefficients" if model.pattern_ is None else "prediction"
     tests = model.evidence_.slices if model.evidence_ else []
-    for axis in np.flatnonzero(np.array(shares.shape) > 1).tolist():
-        own, dim = shares.sum(axis=others((axis,), shares.ndim)), labels.dims[axis]
-        order = np.argsort(-own)[: min(STRONGEST, np.count_nonzero(own > 0))]
+    for axis in np.flatnonzero(np.array(model.coef_.shape) > 1).tolist():
+        own, dim = shares_of(model.coef_, model.pattern_, (axis,)), labels.dims[axis]
+        order = np.argsort(-own)[: np.clip(np.count_nonzero(own > LEAST_SHARE), 1, STRONGEST)]
         top = ", ".join(f"{labels.label(axis, at)} ({own[at]:.0%})" for at in order)
         lines.append(f"Shares of the {measure} by {dim}, largest first: {top}.")
         if axis < len(tests):
             # Of those that reach the smallest p-value there is, the larger share comes first.
             ranks = tests[axis] - 1e-9 * own
             names = labels.subset((axis,)).blocks(tests[axis] <= LEVEL, ranks)
-            found = f"{listed(names)}" if names else "none"
+            found = listed(names) or "none"
             lines[-1] += f" Significant on their own, corrected for all {len(own)}: {found}."
     return lines

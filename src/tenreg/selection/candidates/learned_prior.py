@@ -11,10 +11,12 @@ import numpy as np
 from scipy.linalg import toeplitz
 from scipy.optimize import minimize
 
+from tenreg.inference.fit import LinearFit
 from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import divide
 from tenreg.numerics.spectral import inverse_root
 from tenreg.problem.dataset import Dataset
+from tenreg.selection.candidates.convex import Setting
 from tenreg.selection.candidates.gaussian import GaussianPrior, Root, along_axes, powered_scales
 
 STEPS = 20
@@ -23,6 +25,8 @@ RELEVANCE_SPREAD, MIXTURE_SPREAD = 0.3, 3.0
 FIRST_WIDTH, WIDTH_RATIO = 1.5, 3.0
 # The prior is learned from at most so many samples. A longer axis gets D alone.
 MOST_ROWS, LONGEST_AXIS = 400, 600
+# A sum that varies by less than this share of its terms is fixed, but for rounding.
+FIXED_SUM = 1e-4
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,19 @@ class LearnedPrior(GaussianPrior):
         # With unit variance in every fold, one ridge means the same in all of them.
         size = np.linalg.norm(root.rows(X)) / np.linalg.norm(roots)
         return Root(scales * root.scales / size, root.shape, root.factors)
+
+    def fit(self, data: Dataset, setting: Setting) -> LinearFit:
+        """Fit, and centre the coefficients along each axis on which X has a fixed sum.
+
+        There their mean predicts nothing, but the prior can make it large enough to hide the rest.
+        """
+        coef, rows = super().fit(data, setting).coef, np.flatnonzero(data.loss.folds.weights)
+        X = data.design.rows(rows).reshape(-1, *data.covariates)
+        X = X - X.mean(axis=0) * data.centred
+        for axis in range(X.ndim - 1):
+            if np.linalg.norm(X.sum(axis=axis + 1)) < FIXED_SUM * np.linalg.norm(X):
+                coef = coef - coef.mean(axis=axis, keepdims=True)
+        return LinearFit.around(data, coef)
 
 
 class _Axis:
