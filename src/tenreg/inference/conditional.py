@@ -66,7 +66,7 @@ def conditional_statistics(
     scales = divide(1.0, np.linalg.norm(left, axis=0))
     X, left = X * scales, left * scales
     terms, suspects = _selected(X, left, test)
-    cleared = np.moveaxis(np.tensordot(_decorrelation(left, suspects), X, (1, 1)), 0, 1)
+    cleared = np.moveaxis(np.tensordot(_mixing(left, suspects), X, (1, 1)), 0, 1)
 
     responses = [axis - count for axis in axes if axis >= count]
     observed = np.zeros([blocks, *(dataset.responses[axis] for axis in responses)])
@@ -104,21 +104,28 @@ def _selected(
     return terms, suspects
 
 
-def _decorrelation(left: np.ndarray, suspects: np.ndarray) -> np.ndarray:
+def _mixing(left: np.ndarray, suspects: np.ndarray) -> np.ndarray:
     """Return the mix of blocks that leaves each one's residual on the nearest `suspects`.
 
     All positions in a block share the coefficients, so a few samples suffice to estimate them.
     """
     rows, blocks, size = left.shape
-    table, mixing = np.moveaxis(left, 1, 0).reshape(blocks, -1), np.eye(blocks)
     if not (count := min(blocks - 1, MOST_NEIGHBOURS, rows * size // 10)):
-        return mixing
+        return np.eye(blocks)
+    table = np.moveaxis(left, 1, 0).reshape(blocks, -1)
     gram = table @ table.T
-    links = gram * suspects * (1 - mixing)
+    some, every = (_regressions(gram, own, count) for own in (suspects, np.ones(blocks)))
+    # A block that others mostly explain may have been selected in place of one, hiding its trace.
+    unique = np.vecdot(every, gram)[:, None] / size
+    return np.where(unique < 0.5, every, some) * (unique > 1e-12)
+
+
+def _regressions(gram: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
+    mixing = np.eye(len(gram))
+    links = gram * allowed * (1 - mixing)
     near = np.argpartition(np.where(links, -np.abs(links), 1), count - 1)[:, :count]
     links = np.take_along_axis(links, near, 1)
     among = gram[near[..., None], near[:, None]] * (links[..., None] * links[:, None] != 0)
     weights = np.matvec(np.linalg.pinv(among, 1e-10, hermitian=True), links)
-    np.subtract.at(mixing, (np.arange(blocks)[:, None], near), weights)
-    # A block that the others explain in full adds nothing.
-    return mixing * (np.vecdot(mixing, gram) > 1e-12 * size)[:, None]
+    np.subtract.at(mixing, (np.arange(len(gram))[:, None], near), weights)
+    return mixing

@@ -152,12 +152,15 @@ class Flips:
         variances, (together, apart) = net[:, :responses], net[:, responses:].T
         # Of a column that the free terms explain, only rounding error is left.
         is_real = variances > 1e-20 * gross[:, :responses]
-        # A column of mostly zeros may have met none of a rare class's large residuals. Its own
-        # variance is then far too small, and that of shuffled residuals is a floor.
-        skewness = np.outer(divide(cubes, together**1.5), self._skewness(units))
-        is_skewed, shared = np.abs(skewness) > MOST_SKEWNESS, self._covariance(units)
+        # Signal inflates a score's own variance up to three times, which would hide it in few
+        # samples. So the variance under shuffling stands in, unless the own one is larger still.
+        shared = self._covariance(units)
         floor = np.outer(together, shared) + np.outer(apart, np.mean(self.residual**2, 0) - shared)
-        errors = np.sqrt(np.maximum(variances, floor * is_skewed) * is_real)
+        errors = np.sqrt(np.maximum(variances / 3, floor) * is_real)
+        # A column of mostly zeros may have met none of a rare class's large residuals. Its flips
+        # then vary far too little, and are scaled up.
+        skewness = np.outer(divide(cubes, together**1.5), self._skewness(units))
+        is_skewed = np.abs(skewness) > MOST_SKEWNESS
         is_starved = is_skewed & (variances < STARVED * floor)
         scales = divide(1.0, np.where(is_starved, np.sqrt(variances * is_real), errors))
         parts = np.empty((len(units), *scales.shape), dtype=np.float32)
