@@ -32,6 +32,7 @@ NULLS = (
     "one class in ten, sparse X",
     "confounded",
     "confounded, classes",
+    "25 confounders, unequal variances",
     "autocorrelation 0.5",
     "autocorrelation 0.9",
     "autocorrelation 0.9, classes",
@@ -47,9 +48,11 @@ def null(kind: str, seed: int) -> Case:
     if "groups" in kind:
         extras["groups"] = subject = np.arange(200) % int(kind[:2])
         X, y = X[-1 - subject] + X / 2, y[subject]
-    elif kind == "unequal variances":
+    elif "unequal variances" in kind:
         gain = np.exp(0.7 * draw(200))
         X, y = X * gain[:, None, None], y * gain
+        if "confounders" in kind:
+            extras["confounders"] = draw((200, 25)) * gain[:, None]
     elif kind == "outliers":
         X[:2], y[1:4] = 30 * X[:2], 30 * y[1:4]
     elif "skewed" in kind:

@@ -162,3 +162,29 @@ def test_stable_directions_and_the_bound():
     assert entries.false_selections(0.75) == pytest.approx(entries.frequencies.sum() ** 2 / 28)
     with pytest.raises(ValueError, match=r"above 0\.5"):
         entries.false_selections(0.5)
+
+
+def test_rows_that_the_free_terms_all_but_fit_keep_their_noise():
+    found = []
+    for seed in range(60):
+        draw = np.random.default_rng(seed).standard_normal
+        gain = np.exp(0.6 * draw((120, 1)))
+        X, y, others = draw((120, 8, 15)) * gain[..., None], draw(120) * gain[:, 0], draw((120, 20))
+        marginal = tr.significance(X, y, 0, confounders=others * gain)
+        conditional = tr.significance(X, y + X[:, :2].sum(axis=(1, 2)), 0, "conditional")
+        found.append([marginal.p_values.min(), conditional.p_values[2:].min()])
+    assert np.all(np.sum(np.array(found) <= 0.05, axis=0) <= stats.binom.ppf(0.99, 60, 0.05))
+
+
+def test_one_strong_entry_shows_in_twenty_samples():
+    runs = [np.random.default_rng(seed).standard_normal((20, 31)) for seed in range(20)]
+    found = [p_value(own[:, 1:].reshape(20, 6, 5), own[:, 1] + own[:, 0] / 5, {}) for own in runs]
+    assert np.mean(np.array(found) <= 0.05) >= 0.8
+
+
+def test_a_copy_of_a_block_adds_nothing_to_it():
+    draw = np.random.default_rng(0).standard_normal
+    X = draw((150, 5, 4))
+    X[:, 1] = X[:, 0]
+    result = tr.significance(X, X[:, [0, 3]].sum(axis=(1, 2)) + draw(150), 0, "conditional")
+    assert np.flatnonzero(result.p_values <= 0.05).tolist() == [3]

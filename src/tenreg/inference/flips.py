@@ -18,6 +18,7 @@ from tenreg.problem.dataset import Dataset
 # More units than this are pooled, which costs little power and saves much time.
 MOST_UNITS, FEWEST_POOLED = 128, 32
 SAMPLED_RESPONSES, MOST_SHUFFLED = 16, 400
+HARMLESS_LEVERAGE = 0.1
 # Flips suit a score up to this skewness. Beyond it, its variance is suspect below this share of
 # what shuffled residuals would give.
 MOST_SKEWNESS, STARVED = 0.2, 0.4
@@ -64,6 +65,18 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     return left[:, values > 1e-10]
 
 
+def _levelling(free: np.ndarray) -> np.ndarray:
+    """Return factors that bring rows of high leverage down to the usual one.
+
+    The free columns all but fit such a row, so its residual would hide how noisy it is.
+    """
+    basis = orthonormal(free)
+    leverage = np.vecdot(basis, basis).clip(max=0.99)
+    usual = max(leverage.mean(), HARMLESS_LEVERAGE)
+    leverage = leverage.clip(min=usual)
+    return np.sqrt(usual * (1 - leverage) / (leverage * (1 - usual)))
+
+
 def members(labels: np.ndarray) -> list[np.ndarray]:
     """Return the ascending rows of each label from zero."""
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
@@ -95,7 +108,7 @@ class Flips:
     Attributes
     ----------
     filter : (kept, rows) sparse array
-        Weighs the rows, and takes out their autocorrelation.
+        Weighs the rows, takes out their autocorrelation, and levels their leverage.
     basis : (kept, terms) array
         Orthonormal, for the free columns.
     residual : (kept, responses) array
@@ -120,6 +133,8 @@ class Flips:
         if most_rows is not None and most_rows < len(used):
             kept = np.linspace(0, len(used) - 1, most_rows).astype(int)
             self.filter, used = self.filter[kept], used[kept]
+        levelling = sparse.diags_array(_levelling(self.filter @ free), format="csr")
+        self.filter = levelling @ self.filter
         self.labels, self.basis = units.labels[used], orthonormal(self.filter @ free)
         self.residual = self.left_of(self.filter @ residual)
 
@@ -138,7 +153,7 @@ class Flips:
         units, (rows, responses) = members(self.labels), self.residual.shape
         # X's sums within units, plain and with random signs, show how its rows covary.
         probes = np.ones(rows), np.random.default_rng(seed).choice([-1.0, 1.0], rows)
-        table = np.column_stack([self.residual, *probes])
+        table = np.column_stack([self._unshrunk(), *probes])
         overall = self._part(slice(None), np.hstack([self.residual, self.basis]))
         both, *raw = design.adjoints([overall, *(self._part(own, table[own]) for own in units)])
         observed, explained = both[:, :responses], both[:, responses:]
@@ -182,6 +197,13 @@ class Flips:
             share = divide(np.mean(terms**2), np.mean(kernel**2) * np.mean(products**2))
             drawn /= np.sqrt(share) if 0 < share < STARVED else 1.0
         return np.r_[pairs.sum(), drawn]
+
+    def _unshrunk(self) -> np.ndarray:
+        """Return the residual, larger in rows that the free columns fit more closely than most."""
+        left = 1 - np.vecdot(self.basis, self.basis)
+        squares = np.vecdot(self.residual, self.residual)
+        usual = divide(left @ squares, squares.sum())
+        return self.residual * np.sqrt(usual / np.maximum(left, 0.01))[:, None]
 
     def _skewness(self, units: list[np.ndarray]) -> np.ndarray:
         """Return that of each response's sums within units."""
