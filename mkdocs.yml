@@ -18,6 +18,7 @@ nav:
   - Start: index.md
   - Choosing a penalty: penalties.md
   - Tuning and accuracy: choosing.md
+  - Tests, intervals and evaluation: inference.md
   - Worked examples:
       - Images, spectra and EEG: studies.md
       - Macro panels: forecasting.md

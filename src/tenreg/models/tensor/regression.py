@@ -208,7 +208,7 @@ class TensorRegressionCV(SearchedFit, _Regressor):
         """
         prediction, X = self._linear_prediction(X, confounders)
         if self.held_out_ is None:
-            raise ValueError("A model from a file of format 1 has no intervals. Fit it again.")
+            raise ValueError("Intervals need held_out_, which files of format 1 lack. Fit again.")
         radius = self.held_out_.radius(checked_level(level)).reshape(np.shape(self.intercept_))
         prediction, radius = self.loss_type.mean(prediction), like(radius, prediction)
         return self._labelled(prediction - radius, X), self._labelled(prediction + radius, X)
