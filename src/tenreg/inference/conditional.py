@@ -7,13 +7,14 @@ those still show a trace of signal.
 
 from dataclasses import dataclass, replace
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from tenreg.designs.build import make_design
 from tenreg.inference.blocks import block_statistics, exceeded
 from tenreg.inference.flips import Flips, Units
-from tenreg.inference.signal import resampling, tamed
+from tenreg.inference.signal import LEVEL, resampling, tamed
 from tenreg.losses import SquaredLoss
 from tenreg.numerics.arrays import Axes, divide
 from tenreg.penalties.axes import others
@@ -26,6 +27,13 @@ SELECTION_LEVEL, SELECTION_DRAWS = 0.4, 199
 MOST_FREE = 0.5
 
 
+class _Term(NamedTuple):
+    """A selected block's free columns, and the degrees of freedom that picking it may have cost."""
+
+    columns: np.ndarray
+    luck: float
+
+
 @dataclass(frozen=True)
 class _Tester:
     dataset: Dataset
@@ -33,15 +41,19 @@ class _Tester:
     seed: int
 
     def __call__(
-        self, X: np.ndarray, terms: list[np.ndarray], axes: Axes, draws: int
+        self, X: np.ndarray, terms: list[_Term], axes: Axes, draws: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the `block_statistics` of ``(rows, blocks, size)`` covariates, given `terms`."""
         data = self.dataset
-        null = data.loss.with_free(np.hstack(terms)[None]) if terms else data.loss
+        columns = [term.columns for term in terms]
+        null = data.loss.with_free(np.hstack(columns)[None]) if terms else data.loss
         design = make_design(X.reshape(len(X), -1), memory=data.memory)
         flips = resampling(data, null, tamed(null), self.units, may_shuffle=False)
         scores = flips.scores(design, X.shape[1:] + data.responses, self.seed, draws)
-        return block_statistics(scores, axes)
+        # A block that was picked by chance has taken more than its share of the noise.
+        freedom = max(self.units.count(null) - null.free.shape[2], 1)
+        inflation = np.sqrt(1 + sum(term.luck for term in terms) / freedom)
+        return block_statistics(replace(scores, observed=scores.observed / inflation), axes)
 
 
 def conditional_statistics(
@@ -73,7 +85,7 @@ def conditional_statistics(
     tested, largest = (0, *(axis + 2 for axis in responses)), np.array(-np.inf)
     rest = [block for block in range(blocks) if block not in terms]
     for some in filter(None, [rest, *([block] for block in terms)]):
-        kept = [columns for block, columns in terms.items() if block not in some]
+        kept = [term for block, term in terms.items() if block not in some]
         found, drawn = test(cleared[:, some], kept, tested, draws)
         # The suspects were picked with y in view, so clearing them must never help a block.
         observed[some] = np.minimum(found, test(X[:, some], kept, tested, draws)[0])
@@ -83,23 +95,26 @@ def conditional_statistics(
 
 def _selected(
     X: np.ndarray, left: np.ndarray, test: _Tester
-) -> tuple[dict[int, np.ndarray], np.ndarray]:
+) -> tuple[dict[int, _Term], np.ndarray]:
     """Return the selected blocks' free terms, and which blocks may hold signal that those leave.
 
     The terms are a block's principal components, as many as there is room for.
     """
-    loss, terms = test.dataset.loss, dict[int, np.ndarray]()
+    loss, terms = test.dataset.loss, dict[int, _Term]()
     room = int(MOST_FREE * test.units.count(loss)) - loss.free.shape[2]
     suspects = np.ones(X.shape[1], dtype=bool)
     while room > 0 and len(terms) < min(X.shape[1], MOST_SELECTED):
         rest = [block for block in range(X.shape[1]) if block not in terms]
         observed, drawn = test(X[:, rest], list(terms.values()), (0,), SELECTION_DRAWS)
-        if exceeded(observed.max(), drawn) > SELECTION_LEVEL:
+        if (p_value := exceeded(observed.max(), drawn)) > SELECTION_LEVEL:
             # Either bar is passed by a third of the blocks without signal.
             suspects[rest] = observed > (1.0 if X.shape[2] * loss.targets.shape[1] == 1 else 0.45)
             break
         block, width = rest[observed.argmax()], min(X.shape[2], (room + 1) // 2)
-        terms[block] = X[:, block] @ np.linalg.svd(left[:, block], full_matrices=False)[2][:width].T
+        components = np.linalg.svd(left[:, block], full_matrices=False)[2][:width]
+        # By so much, the largest of many chi-squared variables exceeds their mean.
+        luck = 2 * np.sqrt(width * np.log(len(rest)) / loss.targets.shape[1])
+        terms[block] = _Term(X[:, block] @ components.T, luck * (p_value > LEVEL))
         room -= width
     return terms, suspects
 
