@@ -24,6 +24,7 @@ from tenreg.datasets import make_regression
 NULLS = (
     "plain",
     "20 groups",
+    "20 groups, classes",
     "10 groups, classes",
     "unequal variances",
     "outliers",

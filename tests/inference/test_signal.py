@@ -176,6 +176,14 @@ def test_rows_that_the_free_terms_all_but_fit_keep_their_noise():
     assert np.all(np.sum(np.array(found) <= 0.05, axis=0) <= stats.binom.ppf(0.99, 60, 0.05))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_ten_groups_can_reach_the_smallest_p_values(seed):
+    draw, subject = np.random.default_rng(seed).standard_normal, np.arange(60) % 10
+    y = np.where(subject % 2, 1.0, -1.0)
+    X = draw((60, 3)) / 10 + y[:, None]
+    assert tr.significance(X, y, groups=subject, n_draws=499).p_values.max() == 1 / 500
+
+
 def test_one_strong_entry_shows_in_twenty_samples():
     runs = [np.random.default_rng(seed).standard_normal((20, 31)) for seed in range(20)]
     found = [p_value(own[:, 1:].reshape(20, 6, 5), own[:, 1] + own[:, 0] / 5, {}) for own in runs]

@@ -52,10 +52,14 @@ class Units:
 
 def draw_signs(units: int, draws: int, seed: int) -> np.ndarray:
     """Return ``(draws, units)`` signs other than the data's own; all there are, if fewer."""
-    if 2 ** min(units - 1, 62) - 1 <= draws:
-        bits = np.arange(1, 2 ** (units - 1))[:, None] >> np.arange(units) & 1
+    generator = np.random.default_rng(seed)
+    if units < 64:
+        # Few units have few patterns, and a repeat of the data's own would tie with it.
+        count = 2 ** (units - 1) - 1
+        codes = 1 + generator.choice(count, min(draws, count), replace=False)
+        bits = codes[:, None] >> np.arange(units) & 1
     else:
-        bits = np.random.default_rng(seed).integers(2, size=(draws, units))
+        bits = generator.integers(2, size=(draws, units))
     return 1.0 - 2 * bits
 
 
