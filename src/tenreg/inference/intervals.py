@@ -18,6 +18,8 @@ from tenreg.problem.dataset import Dataset
 
 # The most observations times squared parameters that a fit spends on its standard errors.
 BUDGET = 4e9
+# So many copies of the selected columns are alive at once.
+COPIES = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +42,11 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
     coef, (rows, responses) = fit.coef.reshape(design.shape[1], -1), loss.targets.shape
     center, errors, freedom = coef.copy(), np.zeros_like(coef), units.count(loss) - 1
     columns = np.flatnonzero(coef.any(axis=1))
-    if freedom < 1 or design.copy_bytes(len(columns), False) > dataset.memory / 8:
+    if freedom < 1 or COPIES * design.copy_bytes(len(columns), False) > dataset.memory / 2:
         return None
     if not len(columns):
         return Uncertainty(fit.coef, np.zeros(dataset.shape), freedom)
-    support, some = coef[columns] != 0, design.columns(columns, False)
-    matrix = some.rows(np.arange(rows))
+    support, matrix = coef[columns] != 0, design.columns(columns, False).rows(np.arange(rows))
     # The refit again, so that its free terms suit these columns however they were centred.
     slopes, curvatures = loss.derivatives(
         dataset.complete((matrix @ coef[columns])[None])[1][0], loss.targets
@@ -74,7 +75,8 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
             return None
         for own in filter(lambda own: counts[own[0]], alike):
             used = support[:, own[0]]
-            features = np.hstack([matrix[:, used], loss.free[0]]) * roots[:, own[:1]]
+            features = np.hstack([matrix.compress(used, axis=1), loss.free[0]])
+            features *= roots[:, own[:1]]
             found = _sandwich(features, residual[:, own], units.labels, np.eye(used.sum()))
             where = np.ix_(columns[used], own)
             center[where] += found[0]
@@ -122,19 +124,27 @@ def _sandwich(
 
     Returns those coefficients, their standard errors, and the residual degrees of freedom.
     """
-    scales = divide(1.0, np.linalg.norm(features, axis=0))
-    left, values, right = np.linalg.svd(features * scales, full_matrices=False)
-    kept, count = values > 1e-9 * values[0], basis.shape[1]
-    moves = (basis * scales[:count]) @ right.T[:count]
-    is_unknown = np.linalg.norm(moves[:, ~kept], axis=1) > 1e-6 * np.linalg.norm(moves, axis=1)
-    left, moves, variances = left[:, kept], moves[:, kept] / values[kept], 0.0
+    gram = features.T @ features
+    scales = divide(1.0, np.sqrt(gram.diagonal()))
+    values, vectors = np.linalg.eigh(gram * scales * scales[:, None])
+    kept, vectors = values > 1e-13 * values[-1], vectors * scales[:, None]
+    moves = basis @ vectors[: basis.shape[1]]
+    is_unknown = np.linalg.norm(moves[:, ~kept], axis=1) > 1e-4 * np.linalg.norm(moves, axis=1)
+    roots, variances = np.sqrt(values[kept]), 0.0
+    left, moves = features @ (vectors[:, kept] / roots), moves[:, kept] / roots
     step = left.T @ residual
     residual, units = residual - left @ step, members(labels)
     for size in {len(own) for own in units} - {0}:
         rows = np.array([own for own in units if len(own) == size])
-        inside, leverage, directions = np.linalg.svd(left[rows], full_matrices=False)
-        gains = leverage / np.sqrt(np.maximum(1 - leverage**2, 1e-8))
-        scores = directions.mT @ (gains[..., None] * (inside.mT @ residual[rows]))
+        scores = _unit_scores(left[rows], residual[rows])
         variances += np.sum(np.tensordot(moves, scores, (1, 1)) ** 2, axis=1)
     errors = np.where(is_unknown[:, None], np.inf, np.sqrt(variances))
     return moves @ step, errors, max(int(features.any(axis=1).sum() - kept.sum()), 1)
+
+
+def _unit_scores(basis: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """Return each unit's product of the two, enlarged by what its leverage took from it."""
+    is_tall = basis.shape[1] > basis.shape[2]
+    leverage, vectors = np.linalg.eigh(basis.mT @ basis if is_tall else basis @ basis.mT)
+    gains = vectors / np.sqrt(np.maximum(1 - leverage, 1e-8))[:, None] @ vectors.mT
+    return gains @ (basis.mT @ residual) if is_tall else basis.mT @ (gains @ residual)

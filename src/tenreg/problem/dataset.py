@@ -109,6 +109,12 @@ class Dataset:
         """The variance of each column, from each fold's training rows."""
         return self.design.spreads(self.loss.folds, self.centred)
 
+    def quick_spreads(self) -> np.ndarray:
+        """Return each column's variance; from a sample of the rows, if X is stored."""
+        if self.design.is_stored:
+            return self.design.rough_spreads(self.loss.folds.weights, self.centred)
+        return self.spreads[0]
+
     def resolve(self, penalty: Penalty | None) -> Penalty | None:
         """Return a user's penalty with its axes as positions."""
         if not isinstance(penalty, Penalty | None):

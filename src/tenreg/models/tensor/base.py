@@ -109,7 +109,7 @@ class TensorModel(BaseEstimator):
         }
         self.outliers_, self.schema_, self.labels_ = data.outliers, data.schema, data.labels
         self.response_labels_ = data.response_labels
-        self.spreads_ = np.sqrt(data.dataset.spreads).reshape(data.dataset.covariates)
+        self.spreads_ = np.sqrt(data.dataset.quick_spreads()).reshape(data.dataset.covariates)
         self.n_features_in_ = int(np.prod(data.schema.given))
         self._store_feature_names(data.schema.given_labels)
         if data.classes is not None:
@@ -171,7 +171,7 @@ class TensorModel(BaseEstimator):
             raise ValueError(
                 "This fit has no standard errors: it has too many parameters for its samples or "
                 "for a quick estimate, or it comes from a file of format 1. Refit with a larger "
-                "alpha or a lower rank."
+                "alpha or max_memory, or a lower rank."
             )
         lower, upper = map(self.schema_.masked, self.uncertainty_.interval(level))
         return lower, upper

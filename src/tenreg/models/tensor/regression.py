@@ -108,7 +108,7 @@ class TensorRegression(SingleFit, _Regressor):
         The covariance of X with the prediction, given the confounders: where the signal shows.
         ``coef_ * pattern_`` is each coefficient's part of the predictions' variance.
     spreads_ : ndarray of shape ``X.shape[1:]``
-        The standard deviation of each covariate.
+        The standard deviation of each covariate; of a stored X, estimated from a few samples.
     intercept_ : float or ndarray of shape ``y.shape[1:]``
     confounder_coef_ : ndarray
         One row for each of `confounder_names_`.

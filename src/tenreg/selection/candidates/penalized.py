@@ -138,24 +138,27 @@ class Penalized(Convex):
         )
         if not is_count(self.alphas) or len(alphas) < 3:
             return steps
-        least = np.inf
+        best: Score | None = None
+        is_stored = problem.design.is_stored
 
         def is_early(step: tuple[Solution, Trial]) -> bool:
-            nonlocal least
+            nonlocal best
             trial, rival = step[1], self.rival
-            least = min(least, trial.score.mean)
-            if rival is None:
-                is_flat = trial.score.mean < 1.01 * least and trial.training > 0.1
-                return is_flat and step[0].alpha > PLATEAU_END * top
-            is_behind = rival.score.mean < least and trial.training > rival.training
-            return is_behind and trial.score.mean < 1.5 * least
+            best = trial.score if best is None or trial.score.mean < best.mean else best
+            if rival is not None and rival.score.mean < best.mean:
+                return trial.training > rival.training and trial.score.mean < 1.5 * best.mean
+            is_flat = trial.score.mean < 1.01 * best.mean and trial.training > 0.1
+            if is_stored:
+                is_flat &= not best.beats(trial.score, 3)
+            return (rival is None or is_stored) and is_flat and step[0].alpha > PLATEAU_END * top
 
-        # The error gets until alpha has halved to fall again.
-        patience = np.log(0.5) / np.log(min(alphas[2] / alphas[1], 0.99))
+        # The error gets until alpha has halved to fall again. On stored data, where those dense
+        # fits cost many passes, a clear rise is the end.
+        halving = np.log(0.5) / np.log(min(alphas[2] / alphas[1], 0.99))
         return walk(
             steps,
             lambda step: step[1].score.mean,
-            patience=max(int(np.ceil(patience)), 2),
+            patience=1 if is_stored else max(int(np.ceil(halving)), 2),
             is_early=is_early,
             required=self.alphas if self.whole_grid else 1,
         )
