@@ -187,6 +187,16 @@ def test_many_covariates_take_a_pass_per_batch():
     assert_same_fit(found, tr.TensorRegressionCV(tr.Group(per=0), **settings).fit(X, y), 1e-2)
 
 
+def test_a_grid_on_stored_data_ends_soon_after_its_best():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((600, 400, 5))
+    y = X[:, [3, 300]].sum(axis=(1, 2)) + 3 * rng.standard_normal(600)
+    model = tr.TensorRegressionCV(tr.Group(per=0), ridge=0, debias=False, standardize=False)
+    alpha, count = model.fit(X, y).alpha_, len(model.alphas_)
+    model.set_params(max_memory=1.5e7).fit(Counted(X, (600, 10, 5)), y)
+    assert model.alpha_ == pytest.approx(alpha) and len(model.alphas_) < count
+
+
 def test_tiles_on_threads_give_the_same_bits(monkeypatch):
     X, y = tall()
     model = tr.TensorRegression(alpha=0.1, **TIGHT)

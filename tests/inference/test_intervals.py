@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.linalg import sqrtm
 from sklearn.metrics import log_loss
 
 import tenreg as tr
@@ -50,6 +51,22 @@ def test_low_rank_intervals_cover(penalty, rank, runs):
         lower, upper = model.fit(X * scales, np.tensordot(X, coef, 3) + draw(150)).coef_interval()
         covered.append((lower <= coef / scales) & (coef / scales <= upper))
     assert 0.9 < np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize("size", [2, 15])
+def test_grouped_errors_are_the_leverage_corrected_sandwich(size):
+    X, signal, noise = sparse_truth(0)
+    subject, y = np.arange(len(X)) // size, signal + noise
+    model = tr.TensorRegression(alpha=0.5, debias=True).fit(X, y, groups=subject)
+    table = np.column_stack([X[:, model.coef_ != 0], np.ones(len(X))])
+    solver = np.linalg.pinv(table)
+    left = np.eye(len(X)) - table @ solver
+    moves = [
+        solver[:, own] @ np.linalg.solve(sqrtm(left[np.ix_(own, own)]), left[own] @ y)
+        for own in subject == np.unique(subject)[:, None]
+    ]
+    wanted = np.linalg.norm(moves, axis=0)[:-1]
+    np.testing.assert_allclose(model.uncertainty_.errors[model.coef_ != 0], wanted, rtol=1e-6)
 
 
 def test_intervals_widen_for_groups():

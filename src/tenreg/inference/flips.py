@@ -144,8 +144,10 @@ class Flips:
 
     def left_of(self, table: np.ndarray) -> np.ndarray:
         """Return what the free columns leave of a filtered table; zero for rounding error."""
-        left = table - self.basis @ (self.basis.T @ table)
-        return left * (np.vecdot(left, left, axis=0) > 1e-22 * np.vecdot(table, table, axis=0))
+        left = self.basis @ (-self.basis.T @ table)
+        left += table
+        left *= np.vecdot(left, left, axis=0) > 1e-22 * np.vecdot(table, table, axis=0)
+        return left
 
     def rows_of(self, design: Design) -> np.ndarray:
         """Return the rows of X, treated as the residual was."""
