@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import tenreg as tr
 from tenreg import datasets as ds
@@ -293,6 +294,28 @@ def test_grades_in_blocks_are_never_held_out_whole(repeats):
     X = y[:, None] + patients + 0.3 * rng.standard_normal((200, 10))
     model = tr.TensorRegressionCV().fit(X, y)
     assert model.empty_error_ < 1.05 * y.var() and bool(model.notes_) == (repeats > 1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_rare_grade_is_not_called_a_class():
+    rng, y = np.random.default_rng(0), np.repeat([2.0, 0, 4, 1], [60, 60, 1, 60])
+    X = y[:, None] + rng.standard_normal((len(y), 10)).cumsum(axis=0)
+    assert "contiguous" in tr.TensorRegressionCV().fit(X, y).notes_[0]
+
+
+def test_a_small_search_holds_blas_to_one_thread_and_lets_go():
+    def threads():
+        return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+
+    class Watched(tr.TensorRegressionCV):
+        def _store_best(self, *arguments):
+            self.seen = threads()
+            return super()._store_best(*arguments)
+
+    X = np.random.default_rng(0).standard_normal((40, 5))
+    with threadpool_limits(2):
+        before = threads()
+        assert Watched().fit(X, X[:, 0] + X[:, 1]).seen == {1} and threads() == before
 
 
 def test_the_serology_data_which_is_grouped_by_grade_has_signal():

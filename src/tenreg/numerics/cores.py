@@ -60,6 +60,11 @@ def kernels_take_cores() -> AbstractContextManager[None]:
     return blas_limited(1, lent=core_count())
 
 
+def threads_for(product_cost: float) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread through many small calls, which waking its threads would slow."""
+    return kernels_take_cores() if product_cost < 2 * LEAST_SHARE else nullcontext()
+
+
 def blas_takes_cores() -> AbstractContextManager[None]:
     """Suspend `kernels_take_cores` for a large product or decomposition."""
     return blas_limited(_loan.cores) if _loan.cores else nullcontext()

@@ -42,7 +42,11 @@ def folds_of(
     y = loss.targets.reshape(-1, *dataset.responses) if strata is None else strata
     groups = dependence.groups if ours else groups
     weights, stratify = loss.folds.weights, strata is not None
-    return make_folds(cv, y, weights, groups, seed, stratify=stratify, reach=reach)
+    with warnings.catch_warnings():
+        if loss.strata is None:
+            # Values of a numeric y are no classes, so a rare one is no fault.
+            warnings.filterwarnings("ignore", "The least populated class")
+        return make_folds(cv, y, weights, groups, seed, stratify=stratify, reach=reach)
 
 
 def make_folds(

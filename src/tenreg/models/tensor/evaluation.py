@@ -20,6 +20,7 @@ from tenreg.models.inputs.data import Data, loss_type_for, prepare
 from tenreg.models.inputs.labels import is_pandas, same_samples, samples_first, unlabel
 from tenreg.models.inputs.settings import checked_settings
 from tenreg.numerics.arrays import to_numpy
+from tenreg.numerics.cores import threads_for
 from tenreg.problem.dataset import Choice, Dataset
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
@@ -159,7 +160,8 @@ def evaluate(
         for train, test in splits:
             inside = dataset.without(np.setdiff1d(np.arange(rows), train))
             found = {"model": _refitted(model, X, y, given, train, test, data)}
-            found |= {k: v[test] for k, v in _baselines(inside, dependence, settings).items()}
+            with threads_for(dataset.design.product_cost()):
+                found |= {k: v[test] for k, v in _baselines(inside, dependence, settings).items()}
             for name, values in found.items():
                 tables.setdefault(name, np.full((rows, values.shape[1]), np.nan))[test] = values
             progress.advance()

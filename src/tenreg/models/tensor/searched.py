@@ -12,6 +12,7 @@ from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import checked_switch, warn_if_unconverged
 from tenreg.models.tensor.base import TensorModel
 from tenreg.models.tensor.single import SingleFit
+from tenreg.numerics.cores import threads_for
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
 from tenreg.selection.averaging import Member, average, optimism
@@ -75,12 +76,19 @@ class SearchedFit(TensorModel):
         """
         averages = checked_switch("average", self.average)
         averages = is_auto(self.penalty) and self.rank is None if averages is None else averages
-        is_tuned = is_count(self.alphas)
-        data, settings = self._prepare(X, y, sample_weight, confounders, is_tuned)
+        data, settings = self._prepare(X, y, sample_weight, confounders, is_count(self.alphas))
+        design = data.dataset.design
+        groups = checked_groups(same_samples(X, groups, "groups"), design.shape[0])
+        with threads_for(design.product_cost()):
+            gap = self._search(data, settings, groups, averages)
+        self.converged_ = warn_if_unconverged(gap, settings)
+        return self
+
+    def _search(self, data: Data, settings: Settings, groups: Any, averages: bool) -> float:
+        """Store the results, and return the largest gap of the fits that were to be precise."""
+        samples, is_tuned = data.dataset, is_count(self.alphas)
         scales = checked_switch("scale_responses", self.scale_responses)
         balanced = is_tuned and self.standardize is not False if scales is None else scales
-        samples = data.dataset
-        groups = checked_groups(same_samples(X, groups, "groups"), samples.design.shape[0])
         dependence = Dependence.find(samples, groups)
         splits = folds_of(samples, self.cv, groups, dependence, settings.seed)
         is_plain = not (is_tuned or makes_folds(self.cv))
@@ -123,8 +131,7 @@ class SearchedFit(TensorModel):
             curve for curve in curves if curve.candidate.settings.max_iter == settings.max_iter
         ]
         gaps = [trial.gap for curve in precise for trial in curve.trials]
-        self.converged_ = warn_if_unconverged(max([self.dual_gap_, *gaps]), settings)
-        return self
+        return max([self.dual_gap_, *gaps])
 
     def _store_expectation(self, search: Search, members: list[Member], seed: int) -> None:
         """Keep the errors to expect of the model and of ridge, and the out-of-fold predictions."""
