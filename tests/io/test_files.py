@@ -2,10 +2,10 @@
 
 import sys
 from contextlib import suppress
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -70,7 +70,9 @@ def test_tables_round_trip_with_formula_text(suffix):
 
 def test_zarr_stays_on_disk_when_memory_is_short(monkeypatch):
     pytest.importorskip("zarr").save("x.zarr", CUBE)
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10))
+    # Dask reads the total when it is first imported.
+    short = psutil.virtual_memory()._replace(available=10)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: short)
     with pytest.raises(ValueError, match="GB of memory"):
         io.read_array("x.zarr")
     np.testing.assert_array_equal(io.read_array("x.zarr", lazy=True).values.compute(), CUBE)
