@@ -1,6 +1,6 @@
 """How accurate the defaults are, beside oracles and peers. See docs/choosing.md.
 
-python benchmarks/accuracy.py {table1,truths,tensorly,real,classes,smooth,seconds} [--runs N]
+python benchmarks/accuracy.py {table1,truths,tensorly,classes,smooth,seconds} [--runs N]
 """
 
 import argparse
@@ -143,12 +143,6 @@ def default_prediction(X, y, new, **settings):
     return tr.TensorRegressionCV(**settings).fit(X, y).predict(new)
 
 
-def real(options):
-    row("RMSE", "tenreg", "Tuned ridge", "Difference")
-    for name, (X, y) in real_sets(options).items():
-        paired(name, X, y, default_prediction, tuned_ridge, rmse)
-
-
 def classes(options):
     def ours(X, y, new):
         return tr.TensorClassifierCV().fit(X, y).decision_function(new)
@@ -194,7 +188,7 @@ def seconds(options):
 
 
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (table1, truths, tensorly, real, classes, smooth, seconds)}
+    studies = {f.__name__: f for f in (table1, truths, tensorly, classes, smooth, seconds)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--runs", type=int, default=3)
