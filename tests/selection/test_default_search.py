@@ -161,7 +161,9 @@ def test_a_baseline_does_not_hide_a_band(settings):
 def test_a_walk_ends_after_a_rise_but_not_on_a_plateau():
     errors = [5, 5, 5, 5, 2, 3, 4, 1]
     assert len(list(walk(errors, float, patience=2))) == 3
-    assert len(list(walk(errors, float, patience=2, is_early=lambda error: error == 5))) == 7
+    assert len(list(walk(errors, float, patience=2, is_early=lambda error, _: error == 5))) == 7
+    # The best so far is the minimum, although the error was still falling there.
+    assert len(list(walk(errors, float, patience=2, is_early=lambda e, best: e == best))) == 7
     assert len(list(walk(errors, float, patience=2, required=8))) == 8
 
 

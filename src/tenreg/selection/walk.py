@@ -9,21 +9,24 @@ def walk[Step](
     error: Callable[[Step], float],
     *,
     patience: int,
-    is_early: Callable[[Step], bool] = lambda _: False,
+    is_early: Callable[[Step, Step], bool] = lambda step, best: False,
     required: int = 1,
     planned: float = inf,
 ) -> Iterator[Step]:
     """Yield `steps` until `patience` in a row have not lowered the error.
 
-    The first `required` are always taken. While a step `is_early`, a flat error is a plateau and
-    not the end. Past the `planned` steps, the first that gains under 1% is the last.
+    The first `required` are always taken. While a step `is_early`, given the best so far, a flat
+    error is a plateau and not the end. Past the `planned` steps, the first that gains under 1% is
+    the last.
     """
-    fruitless, previous = 0, inf
+    fruitless, previous, least = 0, inf, inf
     for count, step in enumerate(steps, 1):
         yield step
         latest, is_extra = error(step), count >= planned
+        if count == 1 or latest < least:
+            best, least = step, latest
         is_falling = latest < previous * (1 - (0.01 if is_extra else 1e-4))
-        fruitless = 0 if is_falling or is_early(step) else fruitless + 1
+        fruitless = 0 if is_falling or is_early(step, best) else fruitless + 1
         if count >= required and fruitless >= (1 if is_extra else patience):
             return
         previous = latest

@@ -108,7 +108,7 @@ def search_alpha(
         progress.advance()
         return errors
 
-    def is_early(_: object) -> bool:
+    def is_early(*_: object) -> bool:
         # A large pair enters long after the small ones, and can turn a rising error down again.
         is_ahead = pooled[-1] < pooled[0] and len(pooled) < wanted
         return is_ahead and any(fold.solver.has_waiting_pair() for fold in folds)

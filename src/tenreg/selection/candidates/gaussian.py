@@ -91,7 +91,7 @@ class GaussianPrior(Candidate):
             trials,
             lambda own: own.score.mean,
             patience=2,
-            is_early=lambda own: own.setting.strength > weak and own.training > least,
+            is_early=lambda own, _: own.setting.strength > weak and own.training > least,
         )
 
     def fit(self, data: Dataset, setting: Setting) -> LinearFit:

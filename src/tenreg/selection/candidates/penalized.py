@@ -138,13 +138,10 @@ class Penalized(Convex):
         )
         if not is_count(self.alphas) or len(alphas) < 3:
             return steps
-        best: Score | None = None
         is_stored = problem.design.is_stored
 
-        def is_early(step: tuple[Solution, Trial]) -> bool:
-            nonlocal best
-            trial, rival = step[1], self.rival
-            best = trial.score if best is None or trial.score.mean < best.mean else best
+        def is_early(step: tuple[Solution, Trial], leader: tuple[Solution, Trial]) -> bool:
+            trial, best, rival = step[1], leader[1].score, self.rival
             if rival is not None and rival.score.mean < best.mean:
                 return trial.training > rival.training and trial.score.mean < 1.5 * best.mean
             is_flat = trial.score.mean < 1.01 * best.mean and trial.training > 0.1

@@ -54,7 +54,7 @@ class Ridge(Convex):
             trials,
             lambda trial: trial.score.mean,
             patience=2,
-            is_early=lambda trial: trial.setting.strength > 0.1 * typical and trial.training > 0.3,
+            is_early=lambda own, _: own.setting.strength > 0.1 * typical and own.training > 0.3,
             required=1 if self.strengths is None else len(ridges),
         )
 
