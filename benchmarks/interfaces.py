@@ -56,7 +56,7 @@ def predict(options: argparse.Namespace) -> None:
     lines = []
     for label, X, y in map(sized, options.sizes):
         model = tr.TensorRegression(tr.Group(per=0)).fit(X[:200], y[:200])
-        flat = X.reshape(len(X), -1), model.coef_.reshape(prod(X.shape[1:]), -1)
+        flat = X.reshape(len(X), -1), model.tensor_.reshape(prod(X.shape[1:]), -1)
         ours, plain = map(best_seconds, (partial(model.predict, X), partial(np.matmul, *flat)))
         lines.append([label, f"{1e3 * ours:.3g}", f"{1e3 * plain:.3g}", f"{ours / plain:.3g}"])
     print(markdown(["Data", "predict (ms)", "NumPy product (ms)", "Times as long"], lines))

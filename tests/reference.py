@@ -159,7 +159,7 @@ class Reference:
         return self._value()
 
     def objective(self, model):
-        self.t.value = model.coef_.ravel()
+        self.t.value = model.tensor_.ravel()
         rest = model.confounder_coef_.reshape(-1, self.free.shape[1])
         self.free.value = np.vstack([np.ravel(model.intercept_), rest])
         return self._value()

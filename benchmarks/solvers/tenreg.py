@@ -32,7 +32,7 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
         return lambda: search.fit(X, y), _search_result
     if len(alphas) == 1:
         model = TensorRegression(penalty, alpha=float(alphas[0]), tol=tol)
-        return lambda: model.fit(X, y), lambda fitted: {"coefs": fitted.coef_[None]}
+        return lambda: model.fit(X, y), lambda fitted: {"coefs": fitted.tensor_[None]}
     return (
         lambda: regularization_path(
             X, y, penalty, alphas=alphas, fit_intercept=False, tol=tol, classify=problem.is_logistic
@@ -65,7 +65,7 @@ def _penalty(problem: Problem) -> Any:
 
 def _search_result(search: Any) -> Arrays:
     return {
-        "coefs": search.coef_[None],
+        "coefs": search.tensor_[None],
         "best_alpha": np.array(search.alpha_),
         "errors": search.mse_path_,
     }

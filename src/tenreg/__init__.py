@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tenreg import datasets, plot, theory
+    from tenreg import datasets, io, plot, theory
     from tenreg.io import load, save
     from tenreg.models import metrics
     from tenreg.models.pairwise.estimator import PairwiseRegression
@@ -43,7 +43,9 @@ _HOMES = {
     "models.tensor.evaluation": "evaluate",
     "models.var": "SparseVAR",
 }
-_MODULES = {"theory": "theory", "datasets": "datasets", "plot": "plot", "metrics": "models.metrics"}
+_MODULES = {name: name for name in ("datasets", "io", "plot", "theory")} | {
+    "metrics": "models.metrics"
+}
 
 __all__ = [
     "L1",
@@ -63,6 +65,7 @@ __all__ = [
     "alpha_max",
     "datasets",
     "evaluate",
+    "io",
     "load",
     "metrics",
     "plot",

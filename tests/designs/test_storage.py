@@ -70,7 +70,7 @@ class Counted:
 def assert_same_fit(found, wanted, atol=1e-4):
     assert found.converged_
     assert found.alpha_ == pytest.approx(wanted.alpha_, rel=atol)
-    np.testing.assert_allclose(found.coef_, wanted.coef_, atol=atol)
+    np.testing.assert_allclose(found.tensor_, wanted.tensor_, atol=atol)
     np.testing.assert_allclose(found.intercept_, wanted.intercept_, atol=10 * atol)
 
 
@@ -159,8 +159,8 @@ def test_condensing_survives_large_means_and_equal_columns():
     X, y = tall()
     X[:, 1] = X[:, 0]
     model = tr.TensorRegression(alpha=0, **TIGHT)
-    wanted, predictions = model.fit(X, y).coef_, model.predict(X)
-    np.testing.assert_allclose(model.fit(Counted(X + 1e8), y + 1e8).coef_, wanted, atol=1e-6)
+    wanted, predictions = model.fit(X, y).tensor_, model.predict(X)
+    np.testing.assert_allclose(model.fit(Counted(X + 1e8), y + 1e8).tensor_, wanted, atol=1e-6)
     np.testing.assert_allclose(model.predict(X + 1e8) - 1e8, predictions, atol=1e-5)
 
 
@@ -233,16 +233,17 @@ def test_gathering_reads_only_the_tiles_it_needs_and_only_once():
 
 @pytest.mark.parametrize("kind", ["memmap", "zarr", "dask", "sparse"])
 @pytest.mark.parametrize("data", [tall, wide])
-def test_a_nan_is_located(kind, data, tmp_path):
+def test_a_value_that_cannot_be_filled_is_located(kind, data, tmp_path):
     X, y = data()
     model = tr.TensorRegression(alpha=1.0, sample_shape=X.shape[1:], **TIGHT)
     X = X.reshape(len(X), -1) if kind == "sparse" else X
     model.fit(X, y)
-    X.reshape(len(X), -1)[77, -1] = np.nan
+    value, word = (np.inf, "infinity") if kind == "sparse" else (np.nan, "NaN")
+    X.reshape(len(X), -1)[77, -1] = value
     source = sparse.coo_array(X) if kind == "sparse" else stored(kind, X, tmp_path)
-    position = ", ".join(str(size - 1) for size in model.coef_.shape)
+    position = ", ".join(str(size - 1) for size in model.tensor_.shape)
     for call in (model.predict, lambda X: model.fit(X, y)):
-        with pytest.raises(ValueError, match=rf"NaN at position \(77, {position}\)"):
+        with pytest.raises(ValueError, match=rf"{word} at position \(77, {position}\)"):
             call(source)
 
 
@@ -280,7 +281,7 @@ def test_sparse_input_is_not_densified(monkeypatch):
     model = tr.TensorRegression(tr.Group(per=0), alpha=5e-5, sample_shape=(2000, 10)).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert np.flatnonzero(model.coef_.any(axis=1)).tolist() == [0]
+    assert np.flatnonzero(model.tensor_.any(axis=1)).tolist() == [0]
     assert peak < 0.03 * 8 * np.prod(X.shape)
 
 
@@ -315,12 +316,28 @@ def test_searches_spread_over_a_cluster(cluster):
 def test_zarr_is_read_by_the_workers(cluster, tmp_path):
     X, y = tall()
     model = tr.TensorRegression(alpha=0.1, tol=1e-9, **TIGHT)
-    wanted = model.fit(X, y).coef_
+    wanted = model.fit(X, y).tensor_
     with cluster.get_client() as client:
         before = sum(tasks_done(client).values())
         model.fit(stored("zarr", X, tmp_path), y)
         assert sum(tasks_done(client).values()) > before + 12
-    np.testing.assert_allclose(model.coef_, wanted, atol=1e-4)
+    np.testing.assert_allclose(model.tensor_, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("opened", ["reader", "zarr", "dask"])
+def test_workers_in_another_folder_never_read_zeros(opened, cluster, tmp_path, monkeypatch):
+    zarr, dask_array = pytest.importorskip("zarr"), pytest.importorskip("dask.array")
+    (X, y), model = regression(100), tr.TensorRegression(alpha=0.1, tol=1e-9)
+    wanted = model.fit(X, y).tensor_
+    monkeypatch.chdir(tmp_path)
+    array = zarr.create_array("x.zarr", data=X)
+    with cluster.get_client():
+        if opened == "dask":
+            with pytest.raises(ValueError, match="does not read the same X"):
+                model.fit(dask_array.from_zarr(array), y)
+            return
+        model.fit(array if opened == "zarr" else tr.io.read_array("x.zarr", lazy=True).values, y)
+    np.testing.assert_allclose(model.tensor_, wanted, atol=1e-4)
 
 
 def test_a_fit_survives_the_loss_of_a_worker(cluster, tmp_path):

@@ -69,13 +69,14 @@ def test_tables_round_trip_with_formula_text(suffix):
 
 
 def test_zarr_stays_on_disk_when_memory_is_short(monkeypatch):
-    pytest.importorskip("zarr").save("x.zarr", CUBE)
+    cube = np.tile(CUBE, (100_000, 1, 1))
+    pytest.importorskip("zarr").save("x.zarr", cube)
     # Dask reads the total when it is first imported.
     short = psutil.virtual_memory()._replace(available=10)
     monkeypatch.setattr("psutil.virtual_memory", lambda: short)
     with pytest.raises(ValueError, match="GB of memory"):
         io.read_array("x.zarr")
-    np.testing.assert_array_equal(io.read_array("x.zarr", lazy=True).values.compute(), CUBE)
+    np.testing.assert_array_equal(io.read_array("x.zarr", lazy=True).values.compute(), cube)
 
 
 def test_nifti_mask():

@@ -178,13 +178,13 @@ def test_damage_is_refused_or_harmless(saved, path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 3', "model format 3.*upgrade tenreg"),
-        ('"version": 2', '"version": "2"', "damaged"),
+        ('"version": 3', '"version": 4', "model format 4.*upgrade tenreg"),
+        ('"version": 3', '"version": "3"', "damaged"),
         ('"tensor-regression"', '"os:system"', "unknown class 'os:system'"),
         ('"l1"', '"builtins:eval"', "unknown class"),
         ('"tuple"', '"pickle"', "unknown kind 'pickle'"),
         ('"n_iter_"', '"__class__"', "not a fitted result"),
-        ('"coef_"', '"other_"', "damaged"),
+        ('"tensor_"', '"other_"', "damaged"),
     ],
 )
 def test_edited_files_are_refused(saved, path, old, new, message):

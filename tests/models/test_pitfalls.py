@@ -324,11 +324,11 @@ def test_wrong_shape_names_both():
         fit(tr.L1(), X, y).predict(X.transpose(0, 2, 1))
 
 
-@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])
-def test_position_of_a_bad_value(value, word):
+@pytest.mark.parametrize("value", [np.inf, -np.inf])
+def test_position_of_an_infinity(value):
     X, y = regression()
-    X[8, 1, 2, 0] = value
-    with pytest.raises(ValueError, match=rf"{word} at position \(8, 1, 2, 0\)"):
+    X[8, 1, 2, 0], X[3, 0, 0, 0] = value, np.nan
+    with pytest.raises(ValueError, match=r"infinity at position \(8, 1, 2, 0\)"):
         tr.TensorRegression(tr.Nuclear(rows=0)).fit(X, y)
 
 

@@ -183,7 +183,7 @@ def test_clone_and_pickle():
         ({"ridge": -1}, PANEL, "ridge must be"),
         ({"penalty": tr.OverlappedNuclear(), "own_weight": 0.5}, PANEL, "do not apply"),
         ({"random_walk": ["z"]}, PANEL, "names 'z'"),
-        ({}, PANEL.reset_index(), "'month' .* dates go in the index"),
+        ({}, PANEL.assign(month=PANEL.index), "'month' .* dates go in the index"),
         ({}, PANEL.assign(d=np.nan), "'d' has no values"),
         ({}, PANEL.assign(d=np.inf), "'d' .* infinite at 2010-01-01"),
         ({}, np.zeros((9, 2, 2)), "must have shape"),

@@ -88,7 +88,7 @@ def test_sweeps_equal_scikit_learn():
     rng = np.random.default_rng(0)
     X, Y = rng.standard_normal((30, 13)), rng.standard_normal((30, 3))
     found = tr.TensorRegression(tr.Group(per=0), alpha=0.2, tol=1e-12).fit(X, Y).coef_
-    np.testing.assert_allclose(found, MultiTaskLasso(0.2, tol=1e-13).fit(X, Y).coef_.T, atol=1e-7)
+    np.testing.assert_allclose(found, MultiTaskLasso(0.2, tol=1e-13).fit(X, Y).coef_, atol=1e-7)
 
 
 def test_work_goes_on_once_the_pool_has_closed(monkeypatch):

@@ -40,7 +40,7 @@ def test_debias_with_a_rank_is_reduced_rank_regression(seed):
     full = np.linalg.lstsq(X, y)[0]
     directions = np.linalg.svd(X @ full)[2][:2]
     model = tr.TensorRegression(tr.Nuclear(rows=0), alpha=0.2, debias=True, rank=2).fit(X, y)
-    np.testing.assert_allclose(model.coef_, full @ directions.T @ directions, atol=1e-5)
+    np.testing.assert_allclose(model.tensor_, full @ directions.T @ directions, atol=1e-5)
 
 
 LOW_RANK = {

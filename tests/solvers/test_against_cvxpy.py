@@ -62,7 +62,7 @@ def test_mask_equals_columns_of_zeros(name):
     model.fit(np.where(mask, X, np.nan), y)
     np.testing.assert_allclose(model.predict(X), model.predict(np.where(mask, X, np.nan)))
     np.testing.assert_array_equal(model.coef_, model.convex_coef_ * mask)
-    model.coef_ = model.convex_coef_
+    model.tensor_ = model.convex_coef_
     assert_optimal(model, Reference(X * mask, y, CONVEX[name], 0.2))
 
 

@@ -93,7 +93,7 @@ def test_random_problem(seed):
         model.fit(X * x_unit, y if classify else y * y_unit, weights)
     assert np.isfinite(model.coef_).all() and model.summary()
     fitted = SimpleNamespace(
-        coef_=model.coef_ * x_unit / y_unit,
+        tensor_=model.tensor_ * x_unit / y_unit,
         intercept_=model.intercept_ / y_unit,
         confounder_coef_=model.confounder_coef_,
     )

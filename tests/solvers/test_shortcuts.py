@@ -61,7 +61,7 @@ def test_sweeps_equal_scikit_learn():
     ]
     for ours, theirs in pairs:
         found = ours.set_params(tol=1e-12).fit(X, Y).coef_
-        np.testing.assert_allclose(found, theirs.fit(X, Y).coef_.T, atol=1e-6)
+        np.testing.assert_allclose(found, theirs.fit(X, Y).coef_, atol=1e-6)
 
 
 def test_descent_takes_over_where_sweeps_give_up(monkeypatch):

@@ -61,7 +61,7 @@ def fit(
     _results.write_model(estimator, outputs, inputs, **study.metadata)
     if coefficients:
         axes = _results.named_axes(estimator.labels_)
-        io.write_coefficients(coefficients, estimator.coef_, **axes, space=space, inputs=inputs)
+        io.write_coefficients(coefficients, estimator.tensor_, **axes, space=space, inputs=inputs)
     if p_values and tested:
         axes = _results.named_axes(tested.labels) | {"name": "p_value"}
         io.write_coefficients(p_values, tested.p_values, **axes, space=space, inputs=inputs)

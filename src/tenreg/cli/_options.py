@@ -43,19 +43,22 @@ class TableFlags:
     ----------
     sheet
         The sheet of a workbook.
+    variable
+        The array or data frame to read from a file that holds several.
     header
         The line of the column names, or 0 for none.
     separator
-        The character between fields, or "tab".
+        The characters between fields, or "tab".
     decimal
         The decimal mark.
     encoding
-        The text encoding, if not UTF-8.
+        The text encoding, if not UTF-8, UTF-16 or Windows-1252.
     dayfirst
         Whether 01/02/2024 is in February.
     """
 
     sheet: str | None = None
+    variable: str | None = None
     header: int | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -81,7 +84,7 @@ class CompanionFlags(TableFlags):
     Parameters
     ----------
     id
-        The column or variable of sample ids.
+        The column or variable of sample ids, or "none".
     """
 
     id: str | None = None
@@ -93,8 +96,6 @@ class ArrayFlags(CompanionFlags):
 
     Parameters
     ----------
-    variable
-        The array to read from .mat, .npz, NetCDF or Zarr.
     sample_axis
         The axis of samples: first, last, a name, or a position from 0.
     columns
@@ -105,7 +106,6 @@ class ArrayFlags(CompanionFlags):
         The column of values in a long table.
     """
 
-    variable: str | None = None
     sample_axis: int | str | None = None
     columns: str | None = None
     axes: str | None = None

@@ -60,12 +60,12 @@ def write_report(
 def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:
     """Return what `--json` says about a fitted model."""
     result = {"estimator": type(model).__name__}
-    for name in (*_SCALARS, "penalty", "classes", "best_params", "outliers"):
+    for name in (*_SCALARS, "penalty", "classes", "best_params", "outliers", "n_filled"):
         if hasattr(model, f"{name}_"):
             result[name] = getattr(model, f"{name}_")
     found: dict[str, Any] = {}
     if hasattr(model, "coef_"):
-        found["shape"] = model.coef_.shape
+        found["shape"] = getattr(model, "tensor_", model.coef_).shape
         found["axes"] = getattr(getattr(model, "labels_", None), "dims", None)
     if structure := getattr(model, "structure_", None):
         found["structure"] = {

@@ -18,9 +18,6 @@ from tenreg.cli._options import (
     Tol,
 )
 
-# A fit holds at least this many arrays the size of the coefficients.
-_COPIES = 8
-
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
@@ -151,9 +148,6 @@ class StudyFlags:
                 x_file, y_file, x=x_options, y=self.y.options(), drop_unmatched=self.drop_unmatched
             )
         notes = noted(x_file, covariates.notes) + noted(y_file, responses.notes)
-        shape = covariates.values.shape[1:] + responses.values.shape[1:]
-        io.check_memory(shape, 8 * _COPIES, work=f"fitting coefficients of shape {shape}")
-        io.check_memory([model.alphas or 1, model.cv or 5], 800, work=f"--alphas {model.alphas}")
 
         if covariates.mask is not None:
             settings["mask"] = covariates.mask
@@ -190,7 +184,7 @@ type XFile = Annotated[
     Path,
     Parameter(
         name="X",
-        help="The covariates: .npy, .npz, .mat, .nc, .zarr, .nii, .csv, .tsv, .xlsx or .parquet.",
+        help="The covariates: .npy, .npz, .mat, .nc, .zarr, .nii, .fif, .rds, .rda or a table.",
     ),
 ]
 type YFile = Annotated[Path, Parameter(name="Y", help="The responses, or class labels.")]

@@ -8,6 +8,7 @@ from sklearn.utils import Bunch
 
 from tenreg.datasets._coefficients import check_count
 from tenreg.datasets._random import RandomState, sample_stream
+from tenreg.numerics.memory import check_memory
 
 
 def make_regression(
@@ -62,6 +63,8 @@ def make_regression(
     elif not sigma >= 0:
         raise ValueError(f"sigma must not be negative, got {sigma}.")
 
+    widths = prod(coef.shape[:covariate_ndim]) + 2 * prod(coef.shape[covariate_ndim:])
+    check_memory((n, widths), 8, work=f"Drawing {n} samples")
     rng = sample_stream(random_state)
     X = rng.standard_normal((n, *coef.shape[:covariate_ndim]))
     if correlation:

@@ -22,6 +22,10 @@ SMALLEST, LARGEST = 1e-70, 1e70
 type Part = tuple[np.ndarray, np.ndarray]
 
 
+class MissingValueError(ValueError):
+    """X holds NaN."""
+
+
 class Design(ABC):
     """A matrix of covariates with one row per sample.
 
@@ -157,11 +161,15 @@ class Design(ABC):
         )
         return spreads_of(reduce(merged, parts), centred)
 
-    def rough_spreads(self, weights: np.ndarray, centred: bool) -> np.ndarray:
-        """Estimate `spreads` for all the data, from a sample of the rows."""
+    def sample(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a few evenly spaced rows of positive weight, and their shares of it."""
         rows = np.flatnonzero(weights)
         rows = rows[:: max(1, len(rows) // 64)]
-        sample, weights = self.rows(rows), weights[rows] / weights[rows].sum()
+        return self.rows(rows), weights[rows] / weights[rows].sum()
+
+    def rough_spreads(self, weights: np.ndarray, centred: bool) -> np.ndarray:
+        """Estimate `spreads` for all the data, from a sample of the rows."""
+        sample, weights = self.sample(weights)
         if centred:
             sample -= sample[0].copy()
             sample -= weights @ sample
@@ -215,8 +223,13 @@ def check_block(block: Array, top: int, columns: Any, sample_shape: Axes, name: 
         return check_range(largest if is_typical or largest > 1 else 0.0, name)
     row, column = bad[0]
     position = top + row, *np.unravel_index(columns[column], sample_shape)
-    kind = "NaN" if np.isnan(block[row, column]) else "infinity"
-    raise ValueError(f"{name} contains {kind} at position {tuple(map(int, position))}.")
+    where = tuple(map(int, position))
+    if np.isnan(block[row, column]):
+        raise MissingValueError(
+            f"{name} contains NaN at position {where}. Gaps in a stored array are filled only if "
+            "it fits in half of max_memory: raise that, or fill them first."
+        )
+    raise ValueError(f"{name} contains infinity at position {where}.")
 
 
 def row_spans(shape: tuple[int, int], entries: int) -> list[slice]:

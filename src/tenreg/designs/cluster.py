@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from tenreg.designs.streamed import StreamedDesign
-from tenreg.designs.tiles import Grid, Strip, Traversal
+from tenreg.designs.tiles import Grid, Strip, Traversal, chunk_shape, is_in_memory
 
 
 def _is_from(library: str, array: Any) -> bool:
@@ -35,12 +36,50 @@ def active_client() -> Any:
 
 
 def on_cluster(array: Any) -> Any:
-    """Return a Zarr array as a Dask array if a client is active; anything else as it is."""
-    if not _is_from("zarr", array) or active_client() is None:
+    """If a client is active, return a Zarr array as a Dask array, and check what workers read."""
+    if (client := active_client()) is None:
         return array
-    import dask.array
+    if _is_from("zarr", array):
+        import dask.array
+        import zarr
 
-    return dask.array.from_zarr(array)
+        if isinstance(array.store, zarr.storage.LocalStore):
+            # Workers have their own working folders.
+            array = zarr.open_array(array.store.root.resolve(), path=array.path, mode="r")
+        array = dask.array.from_zarr(array)
+    for source in _sources(array) if is_dask(array) else ():
+        _require_same_view(client, source)
+    return array
+
+
+def _sources(array: Any) -> list[Any]:
+    """Return the stored arrays that a Dask array reads."""
+    layers = array.__dask_graph__().layers.items()
+    found = (
+        value for name, own in layers if name.startswith("original-") for value in own.values()
+    )
+    return [value for value in found if hasattr(value, "shape") and not is_in_memory(value)]
+
+
+def _require_same_view(client: Any, source: Any) -> None:
+    """Refuse a store that reads otherwise on a worker. Zarr takes absent chunks for zeros."""
+    own = _fingerprint(source)
+    for worker, seen in client.run(_fingerprint, source, on_error="return").items():
+        if seen != own:
+            cause = f" ({seen})" if isinstance(seen, Exception) else ""
+            raise ValueError(
+                f"The worker {worker} does not read the same X as this process{cause}. Open X by "
+                "an absolute path or a URL that all workers share."
+            )
+
+
+def _fingerprint(source: Any) -> list[int]:
+    """Return checksums of the first, middle and last chunks, and how many a Zarr array has."""
+    shape, chunks = np.array(source.shape), np.array(chunk_shape(source))
+    corners = {tuple(at // chunks * chunks) for at in (0 * shape, shape // 2, shape - 1)}
+    boxes = (tuple(map(slice, top, top + chunks, strict=True)) for top in sorted(corners))
+    sums = [crc32(np.asarray(source[box]).tobytes()) for box in boxes]
+    return [*sums, getattr(source, "nchunks_initialized", 0)]
 
 
 class DaskDesign(StreamedDesign):

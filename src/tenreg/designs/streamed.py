@@ -57,6 +57,10 @@ class StreamedDesign(Design):
     def require_finite(self, sample_shape: Axes, name: str = "X") -> None:
         # The first traversal checks, which saves one.
         self._check = sample_shape, name
+        with np.errstate(all="ignore"):
+            # Gaps in memory can be filled, so they are looked for now.
+            if not self.is_stored and self.source.dtype.kind == "f" and np.isnan(self.source.sum()):
+                self._check_now()
 
     def _check_now(self) -> None:
         if self._check is not None:

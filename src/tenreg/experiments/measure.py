@@ -105,5 +105,5 @@ def _fits_along(sample: Sample, penalty: Penalty, alphas: np.ndarray) -> list[Fi
 def fit_with_defaults(sample: Sample, penalty: Penalty | None) -> Fit:
     """Return what a user gets who names at most the penalty."""
     model = TensorRegressionCV(penalty or "auto", verbose=False).fit(sample.X, sample.y)
-    error = np.sum((model.coef_ - sample.coef) ** 2)
+    error = np.sum((model.tensor_ - sample.coef) ** 2)
     return Fit(float(error), float(model.alpha_), float(model.dual_gap_))

@@ -6,7 +6,7 @@ one-line `ValueError` that names the option which settles it.
 
 from tenreg.io._arrays import ArrayOptions, match_samples, read_array, read_pair
 from tenreg.io._atomic import atomic_write, check_output
-from tenreg.io._checks import FilePath, check_memory
+from tenreg.io._checks import FilePath
 from tenreg.io._companions import read_companion
 from tenreg.io._data import ArrayData, LongData, SeriesData
 from tenreg.io._model_file import is_model_file, load, load_with_metadata, save
@@ -21,6 +21,7 @@ from tenreg.io._write_arrays import (
     write_predictions,
 )
 from tenreg.io._write_tables import write_table
+from tenreg.numerics.memory import check_memory
 
 __all__ = [
     "OUTPUT_SUFFIXES",

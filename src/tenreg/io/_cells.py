@@ -1,13 +1,18 @@
-"""What a cell of text holds, and how its number is spelled."""
+"""What a cell holds, and how a number is spelled as text."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
 
 type Kind = Literal["missing", "number", "date", "text"]
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "..", "-", "?"})
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", ".", "..", "-", "?"}
+)
 _TRUTH = {"true": 1.0, "false": 0.0}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
@@ -18,6 +23,42 @@ _DATE = re.compile(
 # Wider than what is read: "12%" and "$5" mark a column as numeric, so that it is refused
 # by name instead of being taken for labels.
 _NUMBER_LIKE = re.compile(r"[^\w#]*\d[\d\W]*(e[-+]?\d+)?|[-+]?inf(inity)?|true|false")
+
+
+_ESCAPED_FORMULA = re.compile(r"^'(?=[=+\-@])")
+#: A spreadsheet's formula that has no stored result.
+UNCOMPUTED = object()
+
+
+class Row(NamedTuple):
+    """A line's cells as text, which show the table's layout, and their typed values if any."""
+
+    line: int
+    cells: list[str]
+    values: list[Any] | None = None
+
+
+def clean(text: str) -> str:
+    """Make labels that look alike compare equal, and undo the writers' formula escape."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    text = text.strip(" \t\r\n\0")
+    return _ESCAPED_FORMULA.sub("", text) if text.startswith("'") else text
+
+
+def cell_text(value: object) -> str:
+    """Spell a typed value as a text file would, so that labels match across formats."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        return clean(value)
+    if value is UNCOMPUTED:
+        return "0"
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.datetime))
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:

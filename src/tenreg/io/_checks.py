@@ -1,14 +1,11 @@
 """Refusals that all formats share: missing extras, too little memory, unclear choices."""
 
 import importlib
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-
-import psutil
 
 type FilePath = str | PathLike[str]
 
@@ -29,19 +26,6 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise ValueError(f"this format needs {module}: pip install 'tenreg[{extra}]'") from error
-
-
-def check_memory(
-    shape: Sequence[int], itemsize: int, advice: str = "", work: str = "loading"
-) -> None:
-    """Refuse to allocate more than the memory that is free."""
-    needed = math.prod(int(length) for length in shape) * itemsize
-    available = psutil.virtual_memory().available
-    if needed > available:
-        raise ValueError(
-            f"{work} needs about {min(needed, 10**30) / 1e9:,.2f} GB of memory, "
-            f"but only {available / 1e9:,.2f} GB is free{advice}"
-        )
 
 
 def listing(items: Iterable[object]) -> str:

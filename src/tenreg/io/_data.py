@@ -10,11 +10,22 @@ import pandas as pd
 _SAMPLE_NAME = re.compile(
     r"(sample|subject|participant|patient|trial|obs|observation)s?([ _.-]?ids?)?|ids?", re.I
 )
+# Such as SubjID, patient_no and eid, but not lipid.
+_ID_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(ids?|key)|[erps]id|(subj(ect)?|sub|participant|patient|pat|pt|sample"
+    r"|case|record|row)[ _.-]?(ids?|no|nr|num|number|code|names?)\.?|subj|(row_?)?index"
+    r"|unnamed: \d+)|.*[a-z](ID|Id)s?"
+)
 
 
 def names_samples(name: str) -> bool:
     """Tell whether a column, variable or dimension is called as sample ids usually are."""
     return _SAMPLE_NAME.fullmatch(name) is not None
+
+
+def hints_ids(name: str) -> bool:
+    """Tell whether a name is that of ids or codes, of the samples or of something else."""
+    return names_samples(name) or _ID_NAME.fullmatch(name) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,8 @@ class ArrayData:
         What was assumed or left out while reading.
     sample_axis : int
         Where the samples were in the file's array.
+    is_numbered : bool
+        Whether `sample_ids` only count the rows.
     """
 
     values: Any
@@ -48,6 +61,7 @@ class ArrayData:
     header: Any = None
     notes: list[str] = field(default_factory=list)
     sample_axis: int = 0
+    is_numbered: bool = False
 
 
 @dataclass(frozen=True, eq=False)

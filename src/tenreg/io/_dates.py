@@ -1,6 +1,8 @@
 """A column of dates, read in one spelling from top to bottom."""
 
 import re
+from dataclasses import replace
+from datetime import date, timezone
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from tenreg.io._table import Table
 
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)"
 _SHORT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d( .*)?")
-_SERIAL_ORIGIN = "1899-12-30"
+_OFFSET = r"(?<=\d)(?:Z| ?UTC| ?[+-]\d\d:?\d\d)$"
 # Spellings that need no judgement, rewritten to ISO 8601.
 _REWRITES = (
     (r"^Q(\d)[ /-]?(\d{4})$", r"\2Q\1"),
@@ -23,12 +25,32 @@ _REWRITES = (
 
 
 def parse_dates(table: Table, name: str) -> pd.DatetimeIndex:
-    """Read a column as dates. Times with an offset are converted to UTC."""
-    text = pd.Series(table.labels(name), dtype=object).str.upper()
-    if text.str.fullmatch(r"\d{5}(\.\d+)?").all():
+    """Read a column as dates, in their own zone. A period stands for its first moment."""
+    column, text = table.cells[name], pd.Series(table.labels(name), dtype=object).str.upper()
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return pd.PeriodIndex(column).to_timestamp().as_unit("us")
+    if all(isinstance(cell, date) for cell in column):
+        return pd.DatetimeIndex(column).as_unit("us")
+    # A spreadsheet may show only some of its day numbers as dates.
+    if (is_serial := text.str.fullmatch(r"\d{5}(\.\d+)?")).any() and all(
+        isinstance(cell, date) for cell in column[~is_serial.to_numpy()]
+    ):
         table.notes.append(f"Column {name!r} was read as spreadsheet day numbers.")
-        days = pd.to_datetime(text.astype(float), unit="D", origin=_SERIAL_ORIGIN)
-        return pd.DatetimeIndex(days).round("s").as_unit("us")
+        days = pd.to_datetime(text[is_serial].astype(float), unit="D", origin=table.epoch)
+        text[is_serial] = days.dt.round("s").astype(str)
+    dates = _parse_text(table, name, text)
+    has_offset = text.str.contains(":") & text.str.contains(_OFFSET)
+    if not has_offset.all():
+        return dates
+    clock = _parse_text(replace(table, notes=[]), name, text.str.replace(_OFFSET, "", regex=True))
+    if len(shifts := (clock - dates).unique()) == 1:
+        return clock.tz_localize(timezone(shifts[0]))
+    # Offsets do not name their zone. Across its changes, days are even by the clock, hours in UTC.
+    return clock if len(set(clock.time)) == 1 else dates.tz_localize("UTC")
+
+
+def _parse_text(table: Table, name: str, text: pd.Series) -> pd.DatetimeIndex:
+    """Return the times as written, or in UTC where they have an offset."""
     has_short_year = text.str.fullmatch(_SHORT_YEAR).any()
     if not text.str.fullmatch(r"\d{4}\.\d+").any():  # 2020.5 is mid-year, not May.
         for pattern, replacement in _REWRITES:

@@ -6,10 +6,9 @@ from statistics import median_high
 
 import pandas as pd
 
-from tenreg.io._cells import Kind, column_kind, kind_of, to_number
+from tenreg.io._cells import Kind, Row, column_kind, kind_of, to_number
 from tenreg.io._checks import listing
-from tenreg.io._data import names_samples
-from tenreg.io._rows import Row
+from tenreg.io._data import hints_ids
 
 _SAMPLED_ROWS = 60
 _VALUES = ("number", "date")
@@ -18,10 +17,11 @@ _ASK = "give header= with the line of the column names, or header=0 if there are
 
 
 def find_table(rows: list[Row], header: int | None, notes: list[str]) -> pd.DataFrame:
-    """Return the table's cells as text, indexed by line. Every row left out gets a note."""
+    """Return the table's cells, indexed by line. Every row left out gets a note."""
     rows = [row for row in rows if any(row.cells)]
     if not rows:
         raise ValueError("the file is empty")
+    rows = _with_corner(rows, header)
     names = None
     if header is None:
         header = _header_line(rows)
@@ -46,6 +46,37 @@ def find_table(rows: list[Row], header: int | None, notes: list[str]) -> pd.Data
     if len(kinds) == 1 and body[-1].line - body[0].line >= len(body):
         notes.append("Empty lines were skipped; write NA for a missing value.")
     return _frame(names, body)
+
+
+def _with_corner(rows: list[Row], header: int | None) -> list[Row]:
+    """Line up names that NumPy writes after a #, or that R writes with none above the row names."""
+    top = enumerate(rows[: min(_SAMPLED_ROWS, len(rows) - 1)])
+    at = next((at for at, row in top if _may_name(row, rows[at + 1 :], header)), None)
+    if at is None:
+        return rows
+    cells, width = rows[at].cells, len(rows[at + 1].cells)
+    if cells[0].startswith("#"):
+        cells = cells[1:] if len(cells) > width else [cells[0].lstrip("# "), *cells[1:]]
+    else:
+        cells = ["", *cells]
+    return [*rows[:at], Row(rows[at].line, cells), *rows[at + 1 :]]
+
+
+def _may_name(row: Row, below: list[Row], header: int | None) -> bool:
+    if row.values is not None or header not in (None, row.line):
+        return False
+    extra, first = len(row.cells) - len(below[0].cells), below[0].cells[0]
+    if row.cells[0].startswith("#"):
+        is_bare = row.cells[0] == "#"
+        return extra == is_bare and kind_of(first) != "text" and (is_bare or row.cells[0][1] == " ")
+    if extra != -1 or not all(row.cells) or any(len(r.cells) != len(below[0].cells) for r in below):
+        return False
+    # A decimal comma in a file of commas also adds a field, but gives no names to the rows.
+    names = [r.cells[0] for r in below]
+    is_counted = names == [str(number + 1) for number in range(len(names))]
+    is_named = column_kind(names) != "number" and len(set(names)) == len(names)
+    has_values = "number" in map(kind_of, below[0].cells)
+    return (is_counted or (is_named and len(row.cells) > 1 and has_values)) and len(below) > 1
 
 
 def _quote(row: Row) -> str:
@@ -136,7 +167,7 @@ def _numbers_are_names(first: Row, below: list[Row], kinds: list[Kind]) -> bool:
     """Tell a header of wavelengths or years from a first row of data, or ask."""
     corner, cells = first.cells[0], [cell for cell in first.cells if cell]
     counts_up = len(cells) > 1 and cells == [str(j) for j in range(len(cells))]
-    if names_samples(corner) or (not corner and (kinds[0] != "number" or counts_up)):
+    if hints_ids(corner) or (not corner and (kinds[0] != "number" or counts_up)):
         return True
     if counts_up and any("." in cell for cell in below[0].cells):
         return True
@@ -200,10 +231,12 @@ def _frame(names: Row | None, body: list[Row]) -> pd.DataFrame:
                 "check the separators and the column names"
             )
     titles = names.cells[:width] if names else [str(j + 1) for j in range(width)]
-    cells = [row.cells[:width] for row in body]
+    cells = [(row.values or row.cells)[:width] for row in body]
     frame = pd.DataFrame(cells, index=[row.line for row in body], columns=titles, dtype=object)
-    is_named = (frame.columns != "") & (names is not None)
-    frame = frame.loc[:, is_named | (frame.to_numpy() != "").any(axis=0)]
+    kept = [
+        bool(names and title) or any(row.cells[j] for row in body) for j, title in enumerate(titles)
+    ]
+    frame = frame.loc[:, kept]
     if "" in frame.columns[1:]:
         raise ValueError(f"line {model.line} gives no name to a column that holds data")
     if frame.columns.has_duplicates:

@@ -1,6 +1,7 @@
 """MATLAB files, v4 to v7.3. Fields of a struct are named `struct.field`."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.io._checks import check_memory, parsing, require
-from tenreg.io._stored import Stored, Variable, stored_variable
+from tenreg.io._checks import parsing, require
+from tenreg.io._variables import Variable
+from tenreg.numerics.memory import check_memory
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DTYPES = {name: np.dtype(name) for name in ("double", "single", *_INTEGERS)} | {
@@ -20,28 +22,35 @@ _DTYPES = {name: np.dtype(name) for name in ("double", "single", *_INTEGERS)} | 
 }
 
 
-def open_mat(path: Path, variable: str | None, role: str, id: str | None) -> Stored:
-    from scipy.io.matlab import matfile_version
+def mat_variables(path: Path, files: ExitStack) -> dict[str, Variable]:
+    from scipy.io.matlab import matfile_version, varmats_from_mat
 
     with parsing("a MATLAB file"), path.open("rb") as file:
-        is_hdf5 = matfile_version(file)[0] == 2
-    if is_hdf5:
+        version = matfile_version(file)[0]
+    if version == 2:
         h5py = require("h5py", "mat")
         with parsing("a MATLAB v7.3 file"):
-            root = h5py.File(path, "r")
-        with root:
-            with parsing("a MATLAB v7.3 file"):
-                variables = dict(_hdf5_variables(root))
-            stored = stored_variable(variables, variable, role, id)
+            found = dict(_hdf5_variables(files.enter_context(h5py.File(path, "r"))))
     else:
-        with parsing("a MATLAB file"):
-            variables = dict(_classic_variables(path))
-        stored = stored_variable(variables, variable, role, id)
-    values = stored.data.values
-    if values.ndim == 2 and 1 in values.shape:
-        # MATLAB has no vectors: a single row or column stands for one.
-        return replace(stored, data=replace(stored.data, values=values.ravel()))
-    return stored
+        check_memory([path.stat().st_size], 2)
+        with parsing("a MATLAB file"), path.open("rb") as file:
+            # One object, such as a string, would stop the listing of all the variables.
+            parts = varmats_from_mat(file) if version else [("", path)]
+            found = dict(pair for part in parts for pair in _classic_variables(*part))
+    return {name: _as_vector(variable) for name, variable in found.items()}
+
+
+def _as_vector(variable: Variable) -> Variable:
+    """MATLAB has no vectors: a single row or column stands for one."""
+    if len(variable.shape) != 2 or 1 not in variable.shape:
+        return variable
+    return replace(variable, load=lambda: variable.load().ravel())
+
+
+def _unreadable(kind: str) -> Variable:
+    is_text = kind in ("string", "categorical", "datetime", "duration", "empty array")
+    variable = Variable.unreadable(f"a MATLAB {kind}", is_text=is_text)
+    return replace(variable, is_label=kind.startswith("function"))
 
 
 def _shape(shape: tuple[int, ...], kind: str) -> tuple[int, ...]:
@@ -49,26 +58,37 @@ def _shape(shape: tuple[int, ...], kind: str) -> tuple[int, ...]:
     return shape[:1] if kind == "char" else shape
 
 
-def _classic_variables(path: Path) -> Iterator[tuple[str, Variable]]:
+def _classic_variables(own: str, part: Any) -> Iterator[tuple[str, Variable]]:
     from scipy.io import loadmat, whosmat
 
     def load(name: str) -> Any:
-        return loadmat(path, variable_names=[name])[name]
+        return loadmat(part, variable_names=[name])[name]
 
-    for name, shape, kind in whosmat(path):
-        if kind == "struct":
-            # The header does not list a struct's fields, so the file's size has to stand in.
-            check_memory([path.stat().st_size], 2)
-            yield from _fields(name, load(name))
-        elif kind in _DTYPES:
+    try:
+        listed = whosmat(part)
+    except TypeError:
+        listed = [(own, (), "object")] if own else []
+    for name, shape, kind in listed:
+        if kind in _DTYPES and not name.startswith("__"):
             dense = partial(lambda name: _dense(load(name)), name)
             yield name, Variable(_shape(shape, kind), _DTYPES[kind], dense)
+        elif not name.startswith("__"):
+            yield from _fields(name, load(name))
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, Variable]]:
-    if value.dtype.names is None:
+    from scipy.io.matlab import MatlabFunction, MatlabOpaque
+
+    if isinstance(value, MatlabFunction | MatlabOpaque):
+        yield (
+            name,
+            _unreadable(str(value["_Class"][0]) if isinstance(value, MatlabOpaque) else "function"),
+        )
+    elif value.dtype.names is None:
         yield name, Variable(value.shape, value.dtype, partial(_dense, value))
-    elif value.size == 1:
+    elif value.size != 1:
+        yield name, _unreadable("struct array")
+    else:
         for field in value.dtype.names:
             if hasattr(content := value[field].item(), "dtype"):
                 yield from _fields(f"{name}.{field}", content)
@@ -95,9 +115,14 @@ def _class_of(node: Any) -> str:
 def _hdf5_variables(group: Any, prefix: str = "") -> Iterator[tuple[str, Variable]]:
     for name, node in group.items():
         kind = _class_of(node)
-        if "MATLAB_empty" in node.attrs:
+        if name.startswith("#"):
             continue
-        if kind == "struct":
+        if "MATLAB_empty" in node.attrs:
+            yield (
+                prefix + name,
+                replace(_unreadable("empty array"), is_label=name.lower() not in ("x", "y")),
+            )
+        elif kind == "struct":
             yield from _hdf5_variables(node, f"{prefix}{name}.")
         elif "MATLAB_sparse" in node.attrs:
             shape: tuple[int, ...] = (int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1)
@@ -105,6 +130,9 @@ def _hdf5_variables(group: Any, prefix: str = "") -> Iterator[tuple[str, Variabl
         elif kind in _DTYPES:
             shape = _shape(node.shape[::-1], kind)
             yield prefix + name, Variable(shape, _DTYPES[kind], partial(_hdf5_array, node))
+        else:
+            # The fields of a struct array have no class.
+            yield prefix + name, _unreadable(kind or "struct array")
 
 
 def _hdf5_array(node: Any) -> np.ndarray:

@@ -73,9 +73,10 @@ class Decoder:
         # Through the constructor, settings added after the file was written get their defaults.
         model = kind(**self._named(stored["settings"]))
         for name, value in self._named(stored["results"]).items():
-            if hasattr(kind, name):
+            # Older formats store results, such as `coef_`, that are now derived from others.
+            if hasattr(kind, name) and not isinstance(getattr(kind, name), property):
                 raise ValueError(f"{name!r} is not a fitted result")
-            setattr(model, name, value)
+            vars(model)[name] = value
         return model
 
     def value(self, stored: Any) -> Any:

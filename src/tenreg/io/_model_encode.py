@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tenreg.io._model_classes import ESTIMATORS, RECORDS, tag_of
+from tenreg.numerics.arrays import is_device_array, to_numpy
 
 # Warm starts, and what scikit-learn hangs on an estimator: no result depends on these.
 _TRANSIENT = ("_restart", "_metadata_request", "_sklearn_output_config")
@@ -33,6 +34,7 @@ class Encoder:
         return {"class": tag, "settings": self._named(settings), "results": self._named(results)}
 
     def value(self, value: Any) -> Any:
+        value = to_numpy(value) if is_device_array(value) else value
         if isinstance(value, np.generic):
             plain = value.dtype.kind in "biufU" and value.dtype.char != "g"
             content = self.value(value.item() if plain else np.asarray(value))

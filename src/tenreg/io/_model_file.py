@@ -10,12 +10,13 @@ import numpy as np
 
 import tenreg
 from tenreg.io._atomic import atomic_write
-from tenreg.io._checks import FilePath, check_memory, naming, parsing
+from tenreg.io._checks import FilePath, naming, parsing
 from tenreg.io._model_decode import Decoder
 from tenreg.io._model_encode import Encoder
 from tenreg.io._model_migrations import migrate
+from tenreg.numerics.memory import check_memory
 
-FORMAT, VERSION = "tenreg-model", 2
+FORMAT, VERSION = "tenreg-model", 3
 _MANIFEST = "model.json"
 _NAME_OFFSET = 30  # Where a zip file names its first member.
 _KIND = "a tenreg model (it is damaged, or some other file)"

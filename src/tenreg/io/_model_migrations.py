@@ -17,7 +17,7 @@ _SEARCH_RESULTS = (
 
 def migrate(model: Any, version: int) -> None:
     """Bring a model that was read from a file of some `version` up to date, in place."""
-    for step in (_from_version_1,)[version - 1 :]:
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
         step(model)
 
 
@@ -40,10 +40,19 @@ def _from_version_1(model: Any) -> None:
         return
     single = model.single_type(**model.best_params_)
     results = (name for name in vars(model) if name.endswith("_") and name not in _SEARCH_RESULTS)
-    vars(single).update({name: getattr(model, name) for name in results})
+    vars(single).update({name: vars(model)[name] for name in results})
     single.alpha_ = 0.0 if model.penalty_ is None else model.alpha_
     name = "ridge" if model.penalty_ is None else repr(model.penalty_)
     error = model.cv_results_["mean_error"][model.best_index_]
     model.members_ = pd.DataFrame({"candidate": [name], "weight": [1.0], "mean_error": [error]})
     model.best_estimator_, model.notes_ = single, []
     model.expected_error_ = model.ridge_error_ = model.held_out_ = None
+
+
+def _from_version_2(model: Any) -> None:
+    """`coef_` was the tensor whatever the shape of X, and X had no gaps to fill."""
+    if not hasattr(model, "loss_type"):
+        return
+    model.tensor_, model.means_, model.n_filled_ = vars(model).pop("coef_"), None, 0
+    if hasattr(model, "best_estimator_"):
+        _from_version_2(model.best_estimator_)

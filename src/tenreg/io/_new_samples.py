@@ -1,17 +1,21 @@
 """Samples to predict, read in the way that the training samples were."""
 
+import codecs
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from tenreg.io._arrays import ArrayOptions, as_covariates, open_stored, oriented
+from tenreg.io._arrays import ArrayOptions, as_covariates
 from tenreg.io._checks import FilePath, naming, suffix_of
 from tenreg.io._data import ArrayData
 from tenreg.io._nifti import same_space
+from tenreg.io._r import R_SUFFIXES
+from tenreg.io._source import Source
 from tenreg.io._stored import Stored
 from tenreg.io._table import TABLE_SUFFIXES
+from tenreg.io._text import DETECTED_ENCODINGS
 
 # The model keeps its own mask, and the sample axis is remembered apart.
 _NOT_REPEATED = ("mask", "lazy", "sample_axis")
@@ -22,7 +26,7 @@ def layout_of(path: FilePath, data: ArrayData, options: ArrayOptions) -> dict[st
     """Describe how covariates were read, in plain values that a model file can hold."""
     given = {k: v for k, v in options.items() if v is not None and k not in _NOT_REPEATED}
     suffix = suffix_of(Path(path))
-    if suffix in TABLE_SUFFIXES and "axes" not in given and "column" in data.coords:
+    if data.dims == ("sample", "column") and suffix in TABLE_SUFFIXES + R_SUFFIXES:
         given["columns"] = data.coords["column"].tolist()
     return {
         "suffix": suffix,
@@ -43,14 +47,19 @@ def read_like(path: FilePath, layout: dict[str, Any], **options: Unpack[ArrayOpt
     suffix = suffix_of(Path(path))
     is_alike = suffix == layout.get("suffix")
     repeated = dict(layout.get("options", {}))
+    are_tables = suffix in TABLE_SUFFIXES and layout.get("suffix") in TABLE_SUFFIXES
     if not is_alike:
-        are_tables = suffix in TABLE_SUFFIXES and layout.get("suffix") in TABLE_SUFFIXES
         repeated = {k: v for k, v in repeated.items() if are_tables and k in _TABLE_SHAPE}
     replaced = {*given, *(["axes", "value"] if "columns" in given else [])}
     replaced |= {"columns"} if "axes" in given else set()
     repeated = {name: value for name, value in repeated.items() if name not in replaced}
-    chosen: Any = repeated | given
-    stored = open_stored(path, "X", chosen)
+    if codecs.lookup(repeated.get("encoding", "utf-8")).name in DETECTED_ENCODINGS:
+        repeated.pop("encoding", None)
+    if are_tables and layout["sample_axis"] and "sample_axis" not in given:
+        # The columns were samples, and the new ones have other names.
+        repeated = {k: v for k, v in repeated.items() if k != "columns"} | {"sample_axis": "last"}
+    source = Source(path, "X", repeated | given)
+    stored = source.stored()
     found = stored.data
     with naming(path):
         affine = layout.get("affine")
@@ -66,7 +75,7 @@ def read_like(path: FilePath, layout: dict[str, Any], **options: Unpack[ArrayOpt
                 stored = replace(stored, data=found, axis=0)
             else:
                 stored = replace(stored, axis=_sample_axis(stored, layout, is_alike))
-    data = as_covariates(path, oriented(path, stored, chosen, None))
+    data = as_covariates(path, source.samples(stored, None))
     told = [f"{name} {value!r}" for name, value in repeated.items() if name != "columns"]
     notes = [f"As in fitting: {', '.join(told)}."] if told else []
     return replace(data, notes=[*notes, *data.notes])

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.io._checks import FilePath, check_memory, naming, parsing, require
+from tenreg.io._checks import FilePath, naming, parsing, require
 from tenreg.io._data import ArrayData
 from tenreg.io._stored import Stored
+from tenreg.numerics.memory import check_memory
 
 _AFFINE_TOLERANCE = 1e-3  # millimetres; headers keep single precision
 
@@ -18,6 +19,9 @@ def open_nifti(path: Path, mask: FilePath | None) -> Stored:
     if values.ndim == 3:
         values = values[..., None]
         notes.append("The image is a single volume: one sample.")
+    if values.ndim == 5 and values.shape[3] == 1:
+        # The format puts volumes that are no time series on the fifth axis.
+        values = values[:, :, :, 0]
     if values.ndim != 4:
         raise ValueError(f"the image has shape {values.shape}, not (x, y, z, samples)")
     if mask is not None:

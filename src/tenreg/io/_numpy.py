@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz files. Pickled objects are never loaded."""
 
 import zipfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import numpy as np
 
 from tenreg.io._checks import parsing
 from tenreg.io._data import ArrayData
-from tenreg.io._stored import Stored, Variable, stored_variable
+from tenreg.io._stored import Stored
+from tenreg.io._variables import Variable
 
 
 def open_npy(path: Path) -> Stored:
@@ -17,16 +17,15 @@ def open_npy(path: Path) -> Stored:
         return Stored(ArrayData(np.lib.format.open_memmap(path, mode="r")), usual_axis=0)
 
 
-def open_npz(path: Path, variable: str | None, role: str, id: str | None) -> Stored:
+def npz_variables(path: Path) -> dict[str, Variable]:
     with parsing("a NumPy archive"), zipfile.ZipFile(path) as archive:
         members = [name for name in archive.namelist() if name.endswith(".npy")]
-        variables = {
+        return {
             member.removesuffix(".npy"): Variable(
                 *_header(archive, member), partial(_load, path, member)
             )
             for member in members
         }
-    return replace(stored_variable(variables, variable, role, id), usual_axis=0)
 
 
 def _header(archive: zipfile.ZipFile, member: str) -> tuple[tuple[int, ...], np.dtype]:

@@ -9,14 +9,16 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from tenreg.io._cells import cell_text
 from tenreg.io._checks import FilePath, listing, naming
 from tenreg.io._data import SeriesData
 from tenreg.io._dates import frequency, parse_dates
+from tenreg.io._ids import FEWEST_ROWS, as_text, counts_rows
 from tenreg.io._table import Table, TableOptions, open_table
 
 _DATE_NAME = re.compile(r"(sas|observation_)?date|datum|(date)?time(stamp)?|period", re.I)
-_PERIOD_NAME = re.compile(r"year|quarter|month|day|", re.I)
-_RAGGED_ROWS = 6
+_PERIOD_NAME = re.compile(r"year|quarter|month|day", re.I)
+_RAGGED_ROWS, _FIRST_YEAR = 6, 1500
 # FRED code: description, and how many leading rows it uses up.
 _TRANSFORMS = {
     1: ("level", 0),
@@ -62,7 +64,9 @@ def read_series(
     with naming(path) as file:
         table = open_table(file, **options)
         date = _date_column(table) if date is None else table.find(date)
-        names = table.find_all(columns) if columns else [n for n in table.names if n != date]
+        names = table.find_all(columns or []) or [
+            name for name in table.names if name not in ("", date) and not _counts(table, name)
+        ]
         table.note_unused([date, *names])
         codes: dict[str, int] = {}
         if date is not None:
@@ -85,15 +89,22 @@ def _date_column(table: Table) -> str | None:
     dated = [name for name in table.names if table.kind(name) == "date"]
     named = [name for name in table.names if _DATE_NAME.fullmatch(name)]
     periods = [name for name in table.names if _PERIOD_NAME.fullmatch(name)]
-    candidates = [name for name in dated if name in named] or dated or named or periods
+    steps = [name for name in table.names if not name or _counts(table, name)][:1]
+    candidates = [name for name in dated if name in named] or dated or named or periods or steps
     if len(candidates) > 1:
         raise ValueError(f"the dates could be in {listing(candidates)}; choose with date=")
     return candidates[0] if candidates else None
 
 
+def _counts(table: Table, name: str) -> bool:
+    """Say whether a column beside others numbers the rows, and so is no series."""
+    is_long = len(table.cells) >= FEWEST_ROWS and len(table.names) > 1 + ("" in table.names)
+    return is_long and table.is_discrete(name) and counts_rows(as_text(table.cells[name]))
+
+
 def _split_fred_rows(table: Table, date: str, names: list[str]) -> tuple[Table, dict[str, int]]:
     """Take the rows of codes off the top of a FRED download."""
-    tags = table.cells[date].head(2).astype(str).str.lower().str.rstrip(":")
+    tags = table.cells[date].head(2).map(cell_text).astype(str).str.lower().str.rstrip(":")
     if not (tags == "transform").any():
         return table, {}
     code_row = replace(table, cells=table.cells.loc[tags.index[tags == "transform"][:1]])
@@ -112,7 +123,9 @@ def _split_fred_rows(table: Table, date: str, names: list[str]) -> tuple[Table, 
 def _in_time_order(frame: pd.DataFrame, table: Table, date: str) -> pd.DataFrame:
     if table.kind(date) == "number":
         steps = table.numbers(date)
-        if steps[0] in (0, 1) and (np.diff(steps) == 1).all():
+        if (steps[0] in (0, 1) or (not date and steps[0] < _FIRST_YEAR)) and (
+            np.diff(steps) == 1
+        ).all():
             table.notes.append(f"Column {date!r} counts steps; there are no dates.")
             return frame.set_axis(pd.RangeIndex(int(steps[0]), int(steps[-1]) + 1, name=date))
     if date.lower() == "sasdate" and table.dayfirst is None and len(frame) <= 12:

@@ -1,54 +1,16 @@
 """Arrays as their files hold them, before the sample axis is moved to the front."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from math import prod
 
 import numpy as np
-import pandas as pd
 
-from tenreg.io._checks import check_memory, find_name, listing, parsing
-from tenreg.io._data import ArrayData, names_samples
-from tenreg.io._rows import cell_text
-
-
-@dataclass(frozen=True)
-class Variable:
-    """What a file's header says about one array, and how to load it."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    load: Callable[[], Any]
-
-    def read(self, advice: str = "") -> np.ndarray:
-        check_memory(self.shape, self.dtype.itemsize, advice)
-        with parsing("an array"):
-            return np.asarray(self.load())
-
-
-def choose_variable(variables: Mapping[str, Variable], wanted: str | None, role: str) -> str:
-    """Return the variable asked for, the one named after its role, or the only candidate."""
-    if wanted is not None:
-        return find_name(wanted, list(variables), "variable")
-    arrays = [n for n, v in variables.items() if np.prod(v.shape) > 1 and not names_samples(n)]
-    candidates = (
-        [name for name in variables if name == role]
-        or [name for name in variables if name.lower() == role.lower()]
-        or [name for name in arrays if variables[name].dtype.kind in "biufc"]
-        or arrays
-        or list(variables)
-    )
-    if not candidates:
-        raise ValueError("holds no arrays")
-    if len(candidates) > 1:
-        choices = listing(f"{name} {variables[name].shape}" for name in candidates)
-        raise ValueError(f"holds several arrays; choose with variable=: {choices}")
-    return candidates[0]
-
-
-def as_text(labels: np.ndarray) -> np.ndarray:
-    """Spell ids the same way whatever type their file gave them."""
-    return np.array([cell_text(label) for label in pd.Series(labels.ravel())], dtype=str)
+from tenreg.io._checks import find_name, listing
+from tenreg.io._data import ArrayData, hints_ids, names_samples
+from tenreg.io._ids import NO_ID, Known, are_known, as_text
+from tenreg.io._variables import Variable
 
 
 @dataclass(frozen=True)
@@ -56,13 +18,15 @@ class Stored:
     """An array in its file's axis order.
 
     `axis` is the sample axis where the format fixes it. `usual_axis` is a mere convention,
-    which gives way to a known number of samples.
+    which gives way to a known number of samples. `ids` are variables that are named as ids, and
+    `keys` all that could be: those of distinct labels, as many as an axis is long.
     """
 
     data: ArrayData
     axis: int | None = None
     usual_axis: int | None = None
     ids: dict[str, np.ndarray] = field(default_factory=dict)
+    keys: dict[str, np.ndarray] = field(default_factory=dict)
 
     def sample_axis(self, given: int | str | None, n_samples: int | None = None) -> int | None:
         """Return the sample axis, or None if nothing settles it."""
@@ -84,7 +48,9 @@ class Stored:
                 return candidates[0]
         return self.usual_axis
 
-    def samples_first(self, given: int | str | None, n_samples: int | None) -> ArrayData:
+    def samples_first(
+        self, given: int | str | None, n_samples: int | None, known: Known = ()
+    ) -> ArrayData:
         data, axis = self.data, self.sample_axis(given, n_samples)
         shape, notes = data.values.shape, list(data.notes)
         if axis is None:
@@ -100,30 +66,64 @@ class Stored:
         coords, ids = dict(data.coords), data.sample_ids
         if dims and dims[0] in coords:
             ids = as_text(coords.pop(dims[0]))
-        if len(self.ids) > 1:
-            raise ValueError(f"the sample ids could be in {listing(self.ids)}; give id=")
-        for name, labels in self.ids.items():
+        found = self.ids or self._recognised(shape[axis], ids, known)
+        if len(found) > 1:
+            raise ValueError(f"the sample ids could be in {listing(found)}; give id=")
+        for name, labels in found.items():
             if labels.size != shape[axis]:
                 raise ValueError(f"{name!r} has {labels.size} ids for {shape[axis]} samples")
-            ids = as_text(labels)
+            ids = labels
             notes.append(f"Variable {name!r} holds the sample ids.")
         data = replace(data, values=data.values.transpose(order), dims=dims, coords=coords)
         return replace(data, sample_ids=ids, notes=notes, sample_axis=axis)
 
+    def _recognised(
+        self, count: int, own: np.ndarray | None, known: Known
+    ) -> dict[str, np.ndarray]:
+        """Return the first key that another file has too, or else that is called as ids are."""
+        keys = {name: labels for name, labels in self.keys.items() if len(labels) == count}
+        if not keys or (own is not None and are_known(own, known)):
+            return {}
+        found = [name for name in keys if are_known(keys[name], known)]
+        found = found or [name for name in keys if own is None and hints_ids(name)]
+        return {name: keys[name] for name in found[:1]}
 
-def stored_variable(
-    variables: Mapping[str, Variable], wanted: str | None, role: str, id: str | None
-) -> Stored:
+    def labels(self) -> Known:
+        """Return every set of labels that could be the sample ids."""
+        along = (as_text(labels) for labels in self.data.coords.values())
+        return [*self.ids.values(), *self.keys.values(), *along]
+
+
+def stored_variable(variables: Mapping[str, Variable], name: str, id: str | None) -> Stored:
     """Load one variable of a file that holds several, with the sample ids kept beside it."""
-    name = choose_variable(variables, wanted, role)
-    values = variables[name].read()
-    notes = [f"Read variable {name!r}."] if wanted is None and len(variables) > 1 else []
-    id_names = [
-        other
-        for other, variable in variables.items()
-        if other != name and names_samples(other) and np.prod(variable.shape) in values.shape
-    ]
+    variable = variables[name]
+    values, coords = variable.read(name), {}
+    for dim, labels in variable.coords.items():
+        labels = labels.read(dim) if isinstance(labels, Variable) else labels
+        coords[dim] = as_text(labels) if labels.dtype.kind in "OST" else labels
+    data = ArrayData(values, variable.dims, coords)
+    if id == NO_ID and id not in variables:
+        return Stored(data)
     if id is not None:
-        id_names = [find_name(id, list(variables), "variable")]
-    ids = {other: variables[other].read() for other in id_names}
-    return Stored(ArrayData(values, notes=notes), ids=ids)
+        id = find_name(id, list(variables), "variable")
+        return Stored(data, ids={id: as_text(np.ravel(variables[id].read(id)))})
+    ids, keys = {}, {}
+    for other, own in variables.items():
+        is_named = names_samples(other) and variable.dims is None
+        is_vector = prod(own.shape) in values.shape and prod(own.shape) in own.shape
+        if own.problem and hints_ids(other) and other != name:
+            raise ValueError(
+                f"variable {other!r} may hold the sample ids, but is {own.problem}, which cannot "
+                f"be read; save it as numbers or cells of text, or give id={NO_ID!r}"
+            )
+        if other == name or other in coords or own.is_table or not is_vector:
+            continue
+        if is_named:
+            ids[other] = as_text(np.ravel(own.read(other)))
+            continue
+        with suppress(ValueError):
+            found = np.ravel(own.read(other))
+            if found.dtype.kind != "f" or (found == np.round(found)).all():
+                keys[other] = as_text(found)
+    keys = {other: labels for other, labels in keys.items() if len(set(labels)) == len(labels)}
+    return Stored(data, ids=ids, keys=keys)

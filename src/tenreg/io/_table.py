@@ -1,31 +1,49 @@
 """A table whose columns are converted only when asked for, so unused ones cannot fail."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
-from tenreg.io._cells import MISSING, Kind, column_kind, proven_decimal, to_number
-from tenreg.io._checks import check_memory, find_name, listing, parsing, require, suffix_of
+from tenreg.io._cells import (
+    MISSING,
+    UNCOMPUTED,
+    Kind,
+    cell_text,
+    column_kind,
+    proven_decimal,
+    to_number,
+)
+from tenreg.io._checks import find_name, listing, suffix_of
+from tenreg.io._excel import sheet_rows
 from tenreg.io._layout import find_table
-from tenreg.io._rows import cell_text, sheet_rows, text_rows
+from tenreg.io._parquet import parquet_frame
+from tenreg.io._r import R_SUFFIXES, r_variables
+from tenreg.io._text import text_rows
+from tenreg.io._variables import choose_variable
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".zip")
 _EXCEL = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 TABLE_SUFFIXES = _TEXT + _EXCEL + _PARQUET
 _SAMPLED_CELLS = 200
+_WHOLE, _FRACTION = re.compile(r"-?\d+(\.0)?"), re.compile(r"-?\d*[.,](?!0$)\d+")
 
 
 class TableOptions(TypedDict, total=False):
     """Answers for a table that can be read in several ways."""
 
     sheet: str | None
+    variable: str | None
     header: int | None
     separator: str | None
     decimal: str | None
@@ -35,13 +53,17 @@ class TableOptions(TypedDict, total=False):
 
 @dataclass
 class Table:
-    """Cells indexed by their line in the file: text, or typed columns from Parquet."""
+    """Cells indexed by their line in the file, each of the type that the file gave it.
+
+    Only text is parsed. `epoch` is the day from which a spreadsheet counts.
+    """
 
     cells: pd.DataFrame
     notes: list[str]
     decimal: str | None = None
     separator: str | None = None
     dayfirst: bool | None = None
+    epoch: datetime = datetime(1899, 12, 30)
 
     @property
     def names(self) -> list[str]:
@@ -54,12 +76,39 @@ class Table:
         return [self.find(name) for name in ([names] if isinstance(names, str) else names)]
 
     def kind(self, name: str) -> Kind:
+        if name not in self._kinds:
+            column = self.cells[name]
+            sample = column.iloc[:: max(1, len(column) // _SAMPLED_CELLS)]
+            kind: Kind = "number"
+            if isinstance(column.dtype, pd.PeriodDtype):
+                kind = "date"
+            elif not pd.api.types.is_numeric_dtype(column):
+                kind = column_kind(map(cell_text, sample))
+            self._kinds[name] = kind if kind != "missing" else column_kind(map(cell_text, column))
+        return self._kinds[name]
+
+    @cached_property
+    def _kinds(self) -> dict[str, Kind]:
+        return {}
+
+    def is_discrete(self, name: str) -> bool:
+        """Say whether a column holds text, dates or whole numbers."""
+        cells = self.cells[name].to_numpy()
+        # The first cell settles most columns of a wide table.
+        if _FRACTION.fullmatch(cell_text(cells[0])):
+            return False
+        if self.kind(name) == "number":
+            return all(_WHOLE.fullmatch(cell_text(cell)) for cell in cells)
+        return self.kind(name) != "missing"
+
+    def _column(self, name: str) -> pd.Series:
         column = self.cells[name]
-        if pd.api.types.is_numeric_dtype(column):
-            return "number"
-        sample = column.to_numpy()[:: max(1, len(column) // _SAMPLED_CELLS)]
-        kind = column_kind(sample)
-        return column_kind(column.unique()) if kind == "missing" else kind
+        if column.dtype == object and (is_blank := column.to_numpy() == UNCOMPUTED).any():
+            raise ValueError(
+                f"line {column.index[is_blank][0]}, column {name!r} is a formula that was never "
+                "computed; open the workbook in a spreadsheet program and save it"
+            )
+        return column
 
     def refusal(self, name: str, is_bad: np.ndarray, problem: str) -> ValueError:
         """Describe the first bad cell of a column."""
@@ -69,7 +118,7 @@ class Table:
 
     def labels(self, name: str) -> np.ndarray:
         """Return a column as text. "NA" stays a label: it may be Namibia."""
-        codes, distinct = pd.factorize(self.cells[name])
+        codes, distinct = pd.factorize(self._column(name))
         texts = np.array([*map(cell_text, distinct.tolist()), ""])
         if (is_empty := (texts == "")[codes]).any():
             raise self.refusal(name, is_empty, "is empty, but every row needs a label here")
@@ -82,11 +131,18 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """Return a column as floats, with NaN for missing values."""
-        column = self.cells[name]
-        if pd.api.types.is_numeric_dtype(column):
+        column = self._column(name)
+        if pd.api.types.is_numeric_dtype(column) and column.dtype.kind != "c":
             values = column.to_numpy(dtype=float, na_value=np.nan)
+        elif pd.api.types.infer_dtype(cells := column.to_numpy(object), skipna=False) == "string":
+            values = self._parse(name, cells)
         else:
-            values = self._parse(name, column.to_numpy())
+            is_typed = np.array([isinstance(cell, Real | Decimal) for cell in cells])
+            texts = [
+                "" if typed else cell_text(c) for c, typed in zip(cells, is_typed, strict=True)
+            ]
+            values = self._parse(name, np.array(texts, dtype=object))
+            values[is_typed] = cells[is_typed]
         if np.isinf(values).any():
             raise self.refusal(name, np.isinf(values), "is not a finite number")
         return values
@@ -117,8 +173,8 @@ class Table:
 
     @cached_property
     def _shared_decimal(self) -> str | None:
-        texts = self.cells.select_dtypes(exclude=["number", "bool"])
-        marks = {proven_decimal(texts[name].to_numpy()) for name in texts} - {None}
+        columns = (own.to_numpy() for _, own in self.cells.select_dtypes(exclude="number").items())
+        marks = {proven_decimal(c for c in own if isinstance(c, str)) for own in columns} - {None}
         return marks.pop() if len(marks) == 1 else None
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
@@ -133,54 +189,66 @@ class Table:
 
     def note_unused(self, used: Sequence[str | None]) -> None:
         taken = set(used)
-        if unused := [name for name in self.names if name not in taken]:
+        if unused := [name or "the row numbers" for name in self.names if name not in taken]:
             self.notes.append(f"Columns not used: {listing(unused)}.")
 
 
 def open_table(path: Path, **options: Unpack[TableOptions]) -> Table:
-    """Locate the table in a text file, a workbook or a Parquet file."""
+    """Locate the table in a text file, a workbook, a Parquet file or one of R."""
     if unknown := set(options) - set(TableOptions.__annotations__):
         raise TypeError(f"unknown option {unknown.pop()!r}")
-    suffix, decimal = suffix_of(path), options.get("decimal")
+    suffix, decimal, dayfirst = suffix_of(path), options.get("decimal"), options.get("dayfirst")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal= must be '.' or ',', not {decimal!r}")
     notes: list[str] = []
-    separator = options.get("separator")
+    if suffix in R_SUFFIXES:
+        variables = r_variables(path)
+        tables = {name: own for name, own in variables.items() if own.is_table or own.problem}
+        name = choose_variable(tables or variables, options.get("variable"), "")
+        if not isinstance(frame := variables[name].read(name), pd.DataFrame):
+            frame = pd.DataFrame(
+                frame, *map(variables[name].coords.get, variables[name].dims or ())
+            )
+        return frame_table(frame, True, decimal, dayfirst)
+    if options.get("variable") is not None:
+        raise ValueError(f"variable= does not apply to {suffix} files")
     if suffix in _PARQUET:
-        return Table(_parquet_cells(path), notes, decimal, dayfirst=options.get("dayfirst"))
+        return frame_table(*parquet_frame(path), decimal, dayfirst)
     if suffix in _EXCEL:
-        rows = sheet_rows(path, options.get("sheet"))
-    elif suffix in _TEXT:
-        rows, separator = text_rows(path, separator, options.get("encoding"))
-    else:
-        raise unsupported(suffix, TABLE_SUFFIXES)
-    cells = find_table(rows, options.get("header"), notes)
-    return Table(cells, notes, decimal, separator, options.get("dayfirst"))
+        rows, epoch = sheet_rows(path, options.get("sheet"))
+        cells = find_table(rows, options.get("header"), notes)
+        return Table(cells, notes, decimal, None, dayfirst, epoch)
+    if suffix not in _TEXT:
+        raise unsupported(suffix, TABLE_SUFFIXES + R_SUFFIXES)
+    rows, separator = text_rows(path, options.get("separator"), options.get("encoding"))
+    return Table(
+        find_table(rows, options.get("header"), notes), notes, decimal, separator, dayfirst
+    )
+
+
+def frame_table(
+    frame: pd.DataFrame, has_index: bool, decimal: str | None = None, dayfirst: bool | None = None
+) -> Table:
+    """Return a typed table. Its index comes first, as it would in a text file."""
+    if frame.empty:
+        raise ValueError("there are no rows of data")
+    if has_index:
+        names = [
+            name or ("" if not at else f"level_{at}") for at, name in enumerate(frame.index.names)
+        ]
+        # An index that was also kept as a column is there once.
+        frame = frame.reset_index(names=names, allow_duplicates=True)
+        frame = frame.loc[:, ~(frame.columns.duplicated(keep="last") & frame.columns.isin(names))]
+    frame = frame.set_axis([cell_text(name) for name in frame.columns], axis=1)
+    if frame.columns.has_duplicates:
+        raise ValueError(
+            f"repeats the column names {listing(frame.columns[frame.columns.duplicated()])}"
+        )
+    return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), [], decimal, dayfirst=dayfirst)
 
 
 def unsupported(suffix: str, supported: Sequence[str]) -> ValueError:
     """Say how to get from a file that is not read to one that is."""
-    if suffix in (".rda", ".rdata", ".rds"):
-        return ValueError("R data files are not read; export from R with write.csv or as NetCDF")
     if suffix in (".xls", ".ods"):
         return ValueError(f"{suffix} workbooks are not read; save as .xlsx or .csv")
     return ValueError(f"the extension {suffix!r} is not one of {', '.join(supported)}")
-
-
-def _parquet_cells(path: Path) -> pd.DataFrame:
-    parquet = require("pyarrow.parquet", "parquet")
-    with parsing("Parquet"):
-        metadata = parquet.read_metadata(path)
-    check_memory([metadata.num_rows, metadata.num_columns], 16)
-    with parsing("Parquet"):
-        frame = pd.read_parquet(path)
-    if frame.empty:
-        raise ValueError("there are no rows of data")
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index(names=[name or "" for name in frame.index.names])
-    frame.columns = [cell_text(name) for name in frame.columns]
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    for name in frame:
-        if not pd.api.types.is_numeric_dtype(column := frame[name]):
-            frame[name] = column.astype(object).where(column.notna(), "").map(cell_text)
-    return frame

@@ -1,31 +1,28 @@
 """Tables as samples: wide, long and pivoted, or long as they are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from tenreg.io._checks import FilePath, check_memory, listing, naming
-from tenreg.io._data import ArrayData, LongData, names_samples
+from tenreg.io._checks import FilePath, listing, naming
+from tenreg.io._data import ArrayData, LongData, hints_ids, names_samples
 from tenreg.io._dates import parse_dates
+from tenreg.io._ids import NO_ID, Known, are_known, counts_rows, find_ids, ids_in
 from tenreg.io._table import Table, TableOptions, open_table
+from tenreg.numerics.memory import check_memory
 
 
 def wide_array(
-    table: Table, id: str | None, columns: Sequence[str] | None, responses: Sequence[str] = ()
+    table: Table, id: str | None, columns: Sequence[str] | None, others: Sequence[str], known: Known
 ) -> ArrayData:
     """Read a row for each sample. One column gives a vector, of numbers or class labels.
 
-    By default, all columns are read but the id and the `responses`.
+    By default, all columns are read but the ids and the `others`, which have another role.
     """
-    chosen, skipped = (table.find_all(names) if names else [] for names in (columns, responses))
-    id = _id_column(table, [*chosen, *skipped]) if id is None else table.find(id)
-    names = chosen or [name for name in table.names if name not in (id, *skipped)]
-    if skipped and not names:
-        raise ValueError("the table has no columns beside the responses")
-    table.note_unused([id, *names])
-    ids = None if id is None else _keys(table, id).astype(str)
+    names, data = _with_ids(table, id, columns, others, known)
     worded = [name for name in names if table.kind(name) in ("text", "date")]
     if worded and len(names) > 1:
         raise ValueError(
@@ -33,57 +30,93 @@ def wide_array(
             "name the sample ids with id=, or give axes= and value= for a long table"
         )
     if worded:
-        return ArrayData(table.labels(names[0]), ("sample",), sample_ids=ids, notes=table.notes)
+        return replace(data, values=table.labels(names[0]), dims=("sample",))
     values = table.matrix(names)
     table.note_missing(values)
     if len(names) == 1:
-        return ArrayData(values[:, 0], ("sample",), sample_ids=ids, notes=table.notes)
+        return replace(data, values=values[:, 0], dims=("sample",))
     coords = {"column": np.array(names)}
-    return ArrayData(values, ("sample", "column"), coords, ids, notes=table.notes)
+    return replace(data, values=values, dims=("sample", "column"), coords=coords)
 
 
 def mixed_columns(
-    table: Table, id: str | None, columns: Sequence[str] | None
-) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """Read a row for each sample, with each column as numbers or as text, and the ids."""
-    chosen = table.find_all(columns) if columns else []
-    id = _id_column(table, chosen) if id is None else table.find(id)
-    frame = pd.DataFrame(
-        {
-            name: table.numbers(name) if table.kind(name) == "number" else _keys(table, name)
-            for name in chosen or [name for name in table.names if name != id]
-        }
-    )
-    return frame, None if id is None else _keys(table, id).astype(str)
+    table: Table, id: str | None, columns: Sequence[str] | None, known: Known
+) -> ArrayData:
+    """Read a row for each sample into a frame, with each column as numbers or as text."""
+    names, data = _with_ids(table, id, columns, (), known, keeps_codes=True)
+    values = {
+        name: table.numbers(name) if table.kind(name) == "number" else _keys(table, name)
+        for name in names
+    }
+    return replace(data, values=pd.DataFrame(values))
 
 
-def _id_column(table: Table, taken: Sequence[str]) -> str | None:
-    free = [name for name in table.names if name not in taken]
-    if len(table.names) == 1 or not free:
+def _with_ids(
+    table: Table,
+    id: str | None,
+    columns: Sequence[str] | None,
+    others: Sequence[str],
+    known: Known,
+    keeps_codes: bool = False,
+) -> tuple[list[str], ArrayData]:
+    """Return the columns to read, and the samples' ids and notes."""
+    chosen, skipped = (table.find_all(names) if names else [] for names in (columns, others))
+    id, spare, is_numbered = find_ids(table, id, [*chosen, *skipped], known, must_tell=not chosen)
+    spare = [name for name in spare if not (keeps_codes and name) or table.cells[name].is_unique]
+    left_out = {id, *skipped, *spare}
+    names = chosen or [name for name in table.names if name not in left_out]
+    if not names and not skipped and (names := [n for n in table.names if n and n != id][-1:]):
+        table.notes.append(f"Column {names[0]!r} is the only one that could be data.")
+    if not names:
+        raise ValueError(f"the table has no columns beside {listing(filter(None, left_out))}")
+    table.note_unused([id, *names])
+    ids = None if id is None else ids_in(table, id)
+    return names, ArrayData(None, sample_ids=ids, notes=table.notes, is_numbered=is_numbered)
+
+
+def transposed_array(
+    table: Table, id: str | None, columns: Sequence[str] | None, known: Known
+) -> ArrayData:
+    """Read a column for each sample. `id` names the rows' labels, such as wavelengths."""
+    names = [name for name in table.names if name]
+    if id is None and not columns:
+        id = _row_labels(table, names, known)
+    id = None if id is None or (id == NO_ID and id not in names) else table.find(id)
+    names = table.find_all(columns) if columns else [name for name in names if name != id]
+    table.note_unused([id, *names])
+    values, dim = table.matrix(names), id or "row"
+    table.note_missing(values)
+    coords = {"column": np.array(names)} | ({} if id is None else {dim: _categories(table, id)})
+    is_numbered = counts_rows(np.array(table.names))
+    return ArrayData(values, (dim, "column"), coords, notes=table.notes, is_numbered=is_numbered)
+
+
+def _row_labels(table: Table, names: list[str], known: Known) -> str | None:
+    first = names[0]
+    if table.kind(first) == "number" and not any(first in ids for ids in known):
+        steps = np.diff(table.numbers(first))
+        is_scale = (steps > 0).all() or (steps < 0).all()
+        is_even = np.allclose(steps, np.median(steps), rtol=0.2, atol=0)
+        if not (is_scale and len(steps) > 2 and (is_even or are_known(np.array(names), known))):
+            if is_scale and len(steps) > 5:
+                raise ValueError(
+                    f"column {first!r} could label the rows or be a sample; give id={first!r} or "
+                    f"id={NO_ID!r}"
+                )
+            first = ""
+    elif table.kind(first) == "number":
+        first = ""
+    if first not in table.names:
         return None
-    named = [name for name in free if names_samples(name) or not name]
-    if len(named) > 1:
-        raise ValueError(f"the sample ids could be in {listing(map(repr, named))}; give id=")
-    found = named or [
-        name
-        for name in free
-        if (name.lower().endswith(("_id", " id")) or table.kind(name) in ("text", "date"))
-        and table.cells[name].is_unique
-    ]
-    if not found:
-        return None
-    if not table.cells[found[0]].is_unique and not taken:
-        is_repeat = table.cells[found[0]].duplicated().to_numpy()
-        problem = "is a repeated id; give axes= and value= for a long table, or id= to keep it"
-        raise table.refusal(found[0], is_repeat, problem)
-    table.notes.append(f"Column {found[0] or 1!r} holds the sample ids.")
-    return found[0]
+    table.notes.append(f"Column {first or 1!r} labels the rows.")
+    return first
 
 
 def _keys(table: Table, name: str) -> np.ndarray:
-    """Return labels, with dates in ISO form so that they sort and match across files."""
+    """Return labels, with dates in ISO form and UTC, so that they sort and match across files."""
     if table.kind(name) == "date":
-        return np.asarray(parse_dates(table, name).astype(str), dtype=str)
+        dates = parse_dates(table, name)
+        return np.asarray((dates.tz_convert(None) if dates.tz else dates).astype(str), dtype=str)
     return table.labels(name)
 
 
@@ -108,13 +141,15 @@ def pivoted_array(
     axes = table.find_all(axes)
     value = None if value is None else table.find(value)
     if id is None:
-        id = _only([n for n in table.names if names_samples(n) and n not in axes], table, "id")
+        free = [name for name in table.names if name not in (*axes, value)]
+        named = [*filter(names_samples, free)] or [*filter(hints_ids, free)]
+        id = _only(named, table, "id")
     id = table.find(id)
     if value is None:
-        value = _only([name for name in table.names if name not in (id, *axes)], table, "value")
+        value = _only([name for name in table.names if name not in (id, "", *axes)], table, "value")
     _check_roles([id, *axes, value])
     table.note_unused([id, *axes, value])
-    factors = [pd.factorize(_keys(table, id))]
+    factors = [pd.factorize(ids_in(table, id))]
     factors += [pd.factorize(_categories(table, name), sort=True) for name in axes]
     codes, labels = zip(*factors, strict=True)
     shape = tuple(map(len, labels))

@@ -4,13 +4,17 @@ scikit-learn's own reject responses with more than one axis, and its searches th
 candidates by NaN. Pass `r2_scorer` or `neg_mse_scorer` as ``scoring`` instead.
 """
 
+from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
+from sklearn.metrics import get_scorer, make_scorer
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from tenreg.models.inputs.data import checked_weights, numeric_responses
 from tenreg.models.inputs.labels import align, same_samples, unlabel
-from tenreg.numerics.arrays import is_device_array, to_numpy
 
 
 def _columns(
@@ -18,9 +22,7 @@ def _columns(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return truth, prediction and weights, one column per response that has observations."""
     pairs = unlabel(same_samples(y_pred, y_true, "y"), "response"), unlabel(y_pred, "response")
-    truth, predicted = (
-        numeric_responses(to_numpy(y) if is_device_array(y) else y) for y, _ in pairs
-    )
+    truth, predicted = (numeric_responses(y) for y, _ in pairs)
     if pairs[0][1] and pairs[1][1] and pairs[1][1].coords != (None,) * len(pairs[1][1].dims):
         truth = align(truth, pairs[0][1], pairs[1][1], "y")
     if truth.shape != predicted.shape and not truth.size == predicted.size == len(truth):
@@ -51,11 +53,56 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     )
 
 
-def r2_scorer(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """Score a model by `r2_score`."""
-    return r2_score(y, model.predict(X), sample_weight=sample_weight)
+@dataclass(frozen=True)
+class _Scorer:
+    score: Any
+
+    def __call__(
+        self, model: Any, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None
+    ) -> float:
+        if confounders is not None:
+            # scikit-learn's scorers pass a model nothing but X.
+            model = _Adjusted(model, confounders)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        with config_context(enable_metadata_routing=False):
+            return float(self.score(model, X, y, **weights))
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner="scorer")
+        for name in ("sample_weight", "confounders"):
+            request.score.add_request(param=name, alias=True)
+        return request
 
 
-def neg_mse_scorer(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """Score a model by minus `mean_squared_error`."""
-    return -mean_squared_error(y, model.predict(X), sample_weight=sample_weight)
+@dataclass(frozen=True)
+class _Adjusted:
+    """A model whose predictions are given the confounders."""
+
+    model: Any
+    confounders: Any
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.model, name)
+        if not name.startswith(("predict", "decision_function")):
+            return found
+
+        @wraps(found)
+        def respond(X: Any) -> Any:
+            with config_context(enable_metadata_routing=True):
+                return found(X, confounders=self.confounders)
+
+        return respond
+
+
+def scorer(scoring: Any) -> Any:
+    """Return one of scikit-learn's scorers, such as "roc_auc", so that it takes `confounders`.
+
+    With metadata routing enabled, searches and `cross_validate` pass it those of each fold.
+    """
+    return _Scorer(get_scorer(scoring))
+
+
+#: Scores a model by `r2_score`.
+r2_scorer = scorer(make_scorer(r2_score))
+#: Scores a model by minus `mean_squared_error`.
+neg_mse_scorer = scorer(make_scorer(mean_squared_error, greater_is_better=False))

@@ -53,6 +53,14 @@ def to_double(array: Array) -> Array:
     return xp.astype(array, xp.float64, copy=False)
 
 
+def has_double(array: Array) -> bool:
+    """Say whether the device of `array` computes in float64."""
+    try:
+        return not is_single(to_double(array[(slice(1),) * array.ndim]))
+    except TypeError:
+        return False
+
+
 def take(array: Array, index: np.ndarray, axis: int = 0) -> Array:
     """Select positions along an axis with an index held on the host."""
     if isinstance(array, np.ndarray):

@@ -1,5 +1,6 @@
 """Products of one large matrix with a batch ``(problems, columns, responses)``."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,18 @@ from tenreg.numerics.arrays import Array, is_single, namespace
 
 # With more right-hand sides, or fewer entries or columns, BLAS beats our kernels.
 FEW_SIDES, MANY_ENTRIES, MANY_COLUMNS = 40, 1 << 18, 64
+
+
+@cache
+def can_compile() -> bool:
+    """Say whether the system lets this process run code that it generates."""
+    from llvmlite.binding import check_jit_execution
+
+    try:
+        check_jit_execution()
+    except OSError:
+        return False
+    return True
 
 
 def _by_rows(matrix: np.ndarray) -> bool:
@@ -23,6 +36,7 @@ def _suits_kernels(matrix: Any, batch: Array) -> bool:
         and matrix.dtype == batch.dtype
         and matrix.flags.aligned
         and _by_rows(matrix)
+        and can_compile()
     )
 
 

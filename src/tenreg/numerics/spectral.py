@@ -1,5 +1,6 @@
 """Singular values of stacks of matrices."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from math import prod
@@ -25,9 +26,21 @@ def _effort(matrices: Array) -> float:
     return prod(matrices.shape) * min(matrices.shape[-2:])
 
 
+def _failures() -> tuple[type[Exception], ...]:
+    """Return the errors of decompositions that do not converge."""
+    torch = sys.modules.get("torch")
+    return np.linalg.LinAlgError, *([torch.linalg.LinAlgError] if torch else [])
+
+
 def eigh(matrices: Array) -> tuple[Array, Array]:
     """Return the eigenvalues, ascending, and eigenvectors of symmetric matrices."""
-    return interruptibly(partial(namespace(matrices).linalg.eigh, matrices), _effort(matrices))
+    try:
+        return interruptibly(partial(namespace(matrices).linalg.eigh, matrices), _effort(matrices))
+    except _failures():
+        from scipy import linalg
+
+        values, vectors = linalg.eigh(to_numpy(matrices), driver="ev")
+        return like(values, matrices), like(vectors, matrices)
 
 
 def svd(matrices: Array) -> tuple[Array, Array, Array]:
@@ -35,13 +48,13 @@ def svd(matrices: Array) -> tuple[Array, Array, Array]:
     try:
         decompose = partial(namespace(matrices).linalg.svd, matrices, full_matrices=False)
         left, values, right = interruptibly(decompose, _effort(matrices))
-    except np.linalg.LinAlgError:
+    except _failures():
         from scipy import linalg
 
-        stack = matrices.reshape(-1, *matrices.shape[-2:])
+        stack = to_numpy(matrices).reshape(-1, *matrices.shape[-2:])
         parts = [linalg.svd(one, full_matrices=False, lapack_driver="gesvd") for one in stack]
         left, values, right = (
-            np.reshape(part, matrices.shape[:-2] + part[0].shape)
+            like(np.reshape(part, (*matrices.shape[:-2], *part[0].shape)), matrices)
             for part in zip(*parts, strict=True)
         )
     return left, values, right
@@ -62,7 +75,7 @@ def singular_values(matrices: Array) -> Array:
     """Return the singular values, largest first."""
     try:
         return namespace(matrices).linalg.svdvals(matrices)
-    except np.linalg.LinAlgError:
+    except _failures():
         return svd(matrices)[1]
 
 

@@ -33,8 +33,8 @@ def _labelled_coef(model: Any) -> tuple[np.ndarray, Labels]:
     if hasattr(model, "fit"):
         if hasattr(model, "top_k"):
             raise ValueError("A PairwiseRegression has no coefficient tensor; see its factors_.")
-        check_is_fitted(model, "coef_")
-    coef = np.asarray(getattr(model, "coef_", model), dtype=float)
+        check_is_fitted(model)
+    coef = np.asarray(getattr(model, "tensor_", getattr(model, "coef_", model)), dtype=float)
     if hasattr(model, "series_"):
         names = model.series_.names.tolist()
         return coef, Labels(AXES, (list(range(1, len(coef) + 1)), names, names))
@@ -92,8 +92,8 @@ def pattern(
     that are associated with y at the 5% level, corrected for all of them.
     """
     _require_pattern(model)
-    variances = np.sum(model.coef_ * model.pattern_, axis=tuple(range(model.spreads_.ndim)))
-    scales = _spreads(model, model.coef_.ndim) * np.sqrt(np.maximum(variances, 0))
+    variances = np.sum(model.tensor_ * model.pattern_, axis=tuple(range(model.spreads_.ndim)))
+    scales = _spreads(model, model.tensor_.ndim) * np.sqrt(np.maximum(variances, 0))
     maps = {"pattern: correlation with the prediction": divide(model.pattern_, scales)}
     p_values = getattr(model.evidence_, "entries", None)
     marked = None if p_values is None else p_values <= LEVEL

@@ -174,7 +174,7 @@ def _search_sections(model: Any) -> Iterator[_Section]:
 def _tensor_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
     if evaluation is not None or getattr(model, "held_out_", None) is not None:
         yield from _prediction_sections(model, evaluation)
-    if not (model.coef_.any() and verdict.may_name_structure(model)):
+    if not (model.tensor_.any() and verdict.may_name_structure(model)):
         return
     if model.pattern_ is None:
         yield _Section(

@@ -41,12 +41,8 @@ class Condensed:
         """Return the real rows as a dataset of their own."""
         data, rows = self.dataset, np.arange(len(self.origins))[-self.n_probes :]
         assert data.source is not None
-        folds = Folds.whole(data.source.loss.folds.weights[self.origins[rows]])
-        loss = replace(
-            data.loss, targets=data.loss.targets[rows], folds=folds, free=data.loss.free[:, rows]
-        )
         design = make_design(data.design.rows(rows), memory=data.memory, centred=data.centred)
-        return replace(data, design=design, loss=loss, source=None, cache={})
+        return data.on_rows(rows, design, data.source.loss.folds.weights[self.origins[rows]])
 
 
 def is_worth_condensing(dataset: Dataset, fits: int, tol: float) -> bool:

@@ -10,9 +10,10 @@ import numpy as np
 
 from tenreg.designs.base import Design
 from tenreg.designs.folds import Folds
+from tenreg.designs.gaps import Gaps
 from tenreg.losses import Loss, SquaredLoss
 from tenreg.losses.quadratic import Quadratic
-from tenreg.numerics.arrays import Axes, divide
+from tenreg.numerics.arrays import Axes, divide, like, to_numpy
 from tenreg.penalties.axes import Names, positions
 from tenreg.penalties.base import Penalty
 from tenreg.problem.problem import Problem
@@ -46,6 +47,8 @@ class Dataset:
         The covariate axes that scales vary along, if the user chose them.
     source : Dataset or None
         The real samples, if these rows only have their moments.
+    gaps : Gaps or None
+        The missing values of X. `design` fills them from the rows that have weight.
     """
 
     design: Design
@@ -58,10 +61,11 @@ class Dataset:
     memory: float = 1e9
     source: Dataset | None = None
     cache: dict[Any, Any] = field(default_factory=dict)
+    gaps: Gaps | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # Workers of a cluster rebuild copies of the design faster than they could receive them.
-        return self.__dict__ | {"cache": {}, "source": None}
+        return self.__dict__ | {"cache": {}, "source": None, "gaps": None}
 
     @property
     def shape(self) -> Axes:
@@ -75,10 +79,25 @@ class Dataset:
 
     def without(self, rows: np.ndarray) -> Dataset:
         """Return the dataset with no weight on some rows."""
+        if not len(rows):
+            return self
         weights = self.loss.folds.weights.copy()
         weights[rows] = 0
         loss = replace(self.loss, folds=Folds.whole(weights)).with_finite_optimum()
-        return replace(self, loss=loss, cache={}) if len(rows) else self
+        design = self.gaps.filled(self.gaps.means(weights[None])) if self.gaps else self.design
+        return replace(self, design=design, loss=loss, cache={})
+
+    def on_rows(self, rows: np.ndarray, design: Design, weights: np.ndarray) -> Dataset:
+        """Return the dataset of some rows, given their covariates and weights."""
+        loss = self.loss
+        loss = replace(
+            loss,
+            targets=loss.targets[rows],
+            folds=Folds.whole(weights),
+            free=loss.free[:, rows],
+            observed=None if loss.observed is None else loss.observed[rows],
+        )
+        return replace(self, design=design, loss=loss, source=None, cache={}, gaps=None)
 
     def complete(self, partial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each fold's free terms and predictions, given the covariates' share of those."""
@@ -108,6 +127,18 @@ class Dataset:
     def spreads(self) -> np.ndarray:
         """The variance of each column, from each fold's training rows."""
         return self.design.spreads(self.loss.folds, self.centred)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """The mean of each column; from a sample of the rows, if X is stored."""
+        design, weights = self.design, self.loss.folds.weights
+        if design.is_stored:
+            sample, shares = design.sample(weights)
+            means = shares @ sample
+        else:
+            shares = (weights / weights.sum())[None, :, None]
+            means = to_numpy(design.adjoint(like(shares, design.reference)))[0, :, 0]
+        return means if design.offset is None else means + design.offset
 
     def quick_spreads(self) -> np.ndarray:
         """Return each column's variance; from a sample of the rows, if X is stored."""

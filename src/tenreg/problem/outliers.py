@@ -1,5 +1,7 @@
 """Finding the few samples that hold a gross value, such as a typo or a code for "missing"."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tenreg.losses import SquaredLoss
@@ -21,6 +23,14 @@ def gross_rows(dataset: Dataset) -> np.ndarray:
 
     Heavy tails raise the bar, since they are a trait of the data and not a few errors.
     """
+    rows = _gross_rows(dataset)
+    if dataset.gaps is None or not len(rows):
+        return rows
+    # A gross value spoils its column's mean, and with it the samples that were filled with that.
+    return _gross_rows(replace(dataset, design=dataset.without(rows).design))
+
+
+def _gross_rows(dataset: Dataset) -> np.ndarray:
     loss, design = dataset.loss, dataset.design
     used = np.flatnonzero(loss.folds.weights)
     gross = np.zeros(design.shape[0], dtype=bool)

@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from tenreg.numerics.memory import check_memory
+
+# The least that a search keeps of each trial.
+BYTES_PER_ALPHA = 4000
+
 
 def is_count(alphas: Any) -> bool:
     """Say whether `alphas` asks for a grid of so many values."""
     if isinstance(alphas, Integral) and alphas < 1:
         raise ValueError(f"A count of alphas must be at least 1; got {alphas}.")
+    if isinstance(alphas, Integral):
+        check_memory([int(alphas)], BYTES_PER_ALPHA, work=f"A grid of {alphas} alphas")
     return isinstance(alphas, Integral)
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any, Self
 
 import numpy as np
 
 from tenreg.designs.build import make_design
-from tenreg.designs.folds import Folds
 from tenreg.inference.held_out import HeldOut
 from tenreg.numerics.arrays import divide
 from tenreg.problem.condensing import condensed_folds, is_worth_condensing
@@ -81,6 +80,7 @@ class Validation:
     ----------
     whole, dataset : Dataset
         To fit all samples, and each fold's. Their rows may be merged or condensed samples.
+        If X has gaps, `dataset` has a copy of such a sample for each fold.
     folds, rows : arrays
         The held-out rows, fold after fold. Out-of-fold predictions come in this order.
     balance : (responses,) array or None
@@ -104,11 +104,16 @@ class Validation:
         units = np.arange(count) if dependence is None else dependence.units(whole.loss).labels
         self.whole, self.balance, self._samples = whole, None, np.arange(count)
         self.probes: tuple[Dataset, np.ndarray] | None = None
-        if dependence is not None and (kept := self._merge(dependence.copies, uses)) is not None:
+        pool = None
+        if whole.gaps is not None:
+            design, origins, usable = whole.gaps.by_fold(uses[0] * whole.loss.folds.weights)
+            pool = whole.on_rows(origins, design, whole.loss.folds.weights[origins])
+            uses, units, self._samples = uses[..., origins] * usable, units[origins], origins
+        elif dependence and (kept := self._merge(dependence.copies, uses)) is not None:
             # Each unit takes the number of its first row, which no longer depends on the input's.
             _, first, label = np.unique(units[kept], return_index=True, return_inverse=True)
             uses, units, self._samples = uses[..., kept], first[label], kept
-        loss = self.whole.loss
+        loss = (pool or self.whole).loss
         if balanced and self.whole.response_scales_differ():
             spreads = self.whole.response_spreads
             self.balance = divide(spreads[spreads > 0].mean(), spreads)
@@ -117,7 +122,7 @@ class Validation:
         train, test = uses[0], uses[1] / (uses[1] @ (loss.folds.weights * entries))[:, None]
         shares = sampled = test * loss.folds.weights
         tested = np.flatnonzero(shares.any(axis=0))
-        may_sample = whole.design.is_stored or len(tested) > MANY_ROWS
+        may_sample = pool is None and (whole.design.is_stored or len(tested) > MANY_ROWS)
         is_worth = may_sample and is_worth_condensing(self.whole, USUAL_ALPHAS * len(train), tol)
         if is_worth and (found := condensed_folds(self.whole, np.vstack(uses), tested)):
             origins, self.whole = found.origins, found.dataset
@@ -127,7 +132,8 @@ class Validation:
             shares = test[:, origins] * self.whole.loss.folds.weights
             train, units, self._samples = train[:, origins], units[origins], self._samples[origins]
             self.probes = found.probes(), self._samples[-found.n_probes :]
-        self.dataset = self.whole.with_folds(train)
+        self._pool = pool or self.whole
+        self.dataset = self._pool.with_folds(train)
         self.folds, self.rows = np.nonzero(shares + sampled)
         self._shares, self._sampled = (table[self.folds, self.rows] for table in (shares, sampled))
         units = np.where(self._sampled > 0, units[self.rows], units[self.rows[-1]])
@@ -150,16 +156,9 @@ class Validation:
         keys = keys if loss.observed is None else np.hstack([keys, loss.observed])
         _, first, label = np.unique(keys[used], axis=0, return_index=True, return_inverse=True)
         kept, totals = used[first], np.bincount(label, weights[used])
-        loss = replace(
-            loss,
-            targets=loss.targets[kept],
-            folds=Folds.whole(totals / totals.max()),
-            free=loss.free[:, kept],
-            observed=None if loss.observed is None else loss.observed[kept],
-        )
         merged = make_design(design.rows(kept), memory=whole.memory)
         merged.offset, merged.center = design.offset, design.center
-        self.whole = replace(whole, design=merged, loss=loss, cache={})
+        self.whole = whole.on_rows(kept, merged, totals / totals.max())
         return kept
 
     def first(self, count: int) -> Self:
@@ -168,7 +167,7 @@ class Validation:
         if count >= len(membership):
             return self
         part = copy(self)
-        part.dataset = self.whole.with_folds(membership[:count])
+        part.dataset = self._pool.with_folds(membership[:count])
         for name in ("folds", "rows", "_shares", "_sampled"):
             setattr(part, name, getattr(self, name)[kept])
         part._units = np.unique(self._units[kept], return_inverse=True)[1]
@@ -180,7 +179,7 @@ class Validation:
 
     def score(self, predictions: np.ndarray) -> Score:
         """Score out-of-fold predictions."""
-        loss = self.whole.loss
+        loss = self._pool.loss
         errors = loss.score(predictions, loss.targets[self.rows])
         errors = errors if loss.observed is None else errors * loss.observed[self.rows]
         errors = errors @ (np.ones(errors.shape[1]) if self.balance is None else self.balance)
@@ -189,7 +188,7 @@ class Validation:
 
     def held_out(self, predictions: np.ndarray, widening: float) -> HeldOut:
         """Return out-of-fold predictions beside the responses; a sample, if they are many."""
-        loss, real = self.whole.loss, np.flatnonzero(self._sampled)
+        loss, real = self._pool.loss, np.flatnonzero(self._sampled)
         most = np.clip(KEPT_VALUES // predictions.shape[1], FEWEST_KEPT, MANY_ROWS)
         real = np.random.default_rng(0).permutation(real)[:most]
         real = real[np.argsort(self._samples[self.rows[real]], kind="stable")]

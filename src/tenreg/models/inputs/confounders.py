@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.models.inputs.labels import is_pandas, is_xarray, positions_of
+from tenreg.models.inputs.frames import is_pandas, on_host
+from tenreg.models.inputs.labels import is_xarray, positions_of
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _columns(confounders: Any) -> dict[Any, np.ndarray]:
     """Return each column as floats, or as objects if it holds categories."""
     import pandas as pd
 
-    if is_xarray(confounders):
+    if is_xarray(confounders := on_host(confounders)):
         confounders = confounders.to_pandas()
     if (
         not is_pandas(confounders)

@@ -1,5 +1,6 @@
 """Checking X, and remembering its layout so that new samples are read the same way."""
 
+import warnings
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -8,13 +9,16 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-from tenreg.designs.base import Design
+from tenreg.designs.base import Design, MissingValueError
 from tenreg.designs.build import make_design
 from tenreg.designs.cluster import is_dask, on_cluster
+from tenreg.designs.gaps import Gaps
 from tenreg.designs.tiles import ColumnSubset, is_in_memory
 from tenreg.models.inputs.confounders import Coding
-from tenreg.models.inputs.labels import Labels, align, is_pandas, is_xarray, same_samples, unlabel
-from tenreg.numerics.arrays import Axes, is_device_array, to_numpy
+from tenreg.models.inputs.frames import is_pandas, on_host
+from tenreg.models.inputs.labels import Labels, align, is_xarray, same_samples, unlabel
+from tenreg.numerics.arrays import Axes, has_double, is_device_array, namespace, to_numpy
+from tenreg.numerics.memory import affordable, free_memory
 from tenreg.penalties.axes import others
 
 # The default budgets in bytes: the least for any input, and for input that stays in storage.
@@ -29,7 +33,10 @@ def as_samples(X: Any) -> Any:
         _require_numbers(X)
     usable = hasattr(X, "shape") and len(X.shape) >= 2 and 0 not in X.shape
     if usable and is_device_array(X):
-        return X
+        if namespace(X).isdtype(X.dtype, "complex floating"):
+            raise ValueError("Complex data not supported: X must hold real numbers.")
+        # The certificate needs float64, which Apple's GPUs lack.
+        return X if has_double(X) else to_numpy(X)
     is_real = isinstance(getattr(X, "dtype", None), np.dtype) and X.dtype.kind in "biuf"
     if usable and is_real and not isinstance(X, np.matrix):
         if is_dask(X) and np.isnan(X.shape).any():
@@ -44,10 +51,10 @@ def memory_budget(X: Any, max_memory: float | None) -> float:
     """Return the bytes that a fit may use beside its input."""
     if max_memory is None:
         if is_device_array(X):
-            return _gpu_budget(X) or max(LEAST_MEMORY, 16 * prod(X.shape))
+            return _gpu_budget(X) or affordable(max(LEAST_MEMORY, 16 * prod(X.shape)))
         if issparse(X):
-            return max(LEAST_MEMORY, 64 * X.nnz)
-        return max(LEAST_MEMORY, 2 * X.nbytes) if is_in_memory(X) else STORED_MEMORY
+            return affordable(max(LEAST_MEMORY, 64 * X.nnz))
+        return affordable(max(LEAST_MEMORY, 2 * X.nbytes) if is_in_memory(X) else STORED_MEMORY)
     if isinstance(max_memory, str) or not max_memory > 0:
         raise ValueError(f"max_memory must be a positive number of bytes; got {max_memory!r}.")
     return float(max_memory)
@@ -57,10 +64,9 @@ def _gpu_budget(X: Any) -> float | None:
     """Return half the free memory of a CUDA tensor's GPU, or of the host, which sees each batch."""
     if not getattr(X, "is_cuda", False):
         return None
-    import psutil
     import torch
 
-    return min(torch.cuda.mem_get_info(X.device)[0], psutil.virtual_memory().available) / 2
+    return min(torch.cuda.mem_get_info(X.device)[0], free_memory()) / 2
 
 
 @dataclass(frozen=True)
@@ -129,7 +135,7 @@ class Schema:
             if is_xarray(mask) and labels is not None:
                 own = labels.to_xarray(np.zeros(given, bool))
                 mask = (own | mask.astype(bool)).transpose(*own.dims)
-            mask = np.asarray(mask)
+            mask = np.asarray(on_host(mask))
             if mask.shape != shape:
                 raise ValueError(f"mask must have a sample's shape, {shape}, not {mask.shape}.")
             if not np.isin(mask, (0, 1)).all() or not mask.any():
@@ -189,8 +195,8 @@ class Schema:
         max_memory: float | None,
         centred: bool = False,
         device: Any = None,
-    ) -> tuple[Design, np.ndarray, float]:
-        """Return the design, the confounders' columns and the memory budget."""
+    ) -> tuple[Design | Gaps, np.ndarray, float]:
+        """Return the design or its gaps, the confounders' columns and the memory budget."""
         values, labels = unlabel(X, "feature")
         values = on_cluster(as_samples(values))
         if labels is not None and self.given_labels is not None:
@@ -200,8 +206,10 @@ class Schema:
             raise ValueError(_wrong_shape(owner, self.given, tuple(values.shape)))
         if (confounders is None) != (self.coding is None):
             raise ValueError(
-                f"The model was fitted {'with' if self.coding else 'without'} confounders; "
-                "pass the same here."
+                "The model was fitted with confounders; pass the same here. In scikit-learn's "
+                "tools, enable metadata routing and score with tenreg.metrics.scorer."
+                if self.coding
+                else "The model was fitted without confounders; pass none here."
             )
         free = np.zeros((rows, 0))
         if self.unpenalized:
@@ -214,8 +222,12 @@ class Schema:
         if device is not None:
             values = _moved(values, device)
         memory = memory_budget(values, max_memory)
-        design = make_design(values, memory=memory, centred=centred, absent=self.absent)
-        design.require_finite(self.shape)
+        layout: dict[str, Any] = {"memory": memory, "centred": centred, "absent": self.absent}
+        design = make_design(values, **layout)
+        try:
+            design.require_finite(self.shape)
+        except MissingValueError:
+            return Gaps.of(values, self.shape, **layout), free, memory
         return design, free, memory
 
 
@@ -283,4 +295,10 @@ def _moved(values: Any, device: Any) -> Any:
         raise ImportError(f"device={device!r} needs PyTorch.") from None
     if str(device).startswith("cuda") and not torch.cuda.is_available():
         raise ValueError(f"device={device!r} was asked for, but PyTorch finds no GPU.")
+    if not has_double(torch.zeros(1, device=device)):
+        warnings.warn(
+            f"device={device!r} has no float64, which the certificate needs. The fit uses the CPU.",
+            stacklevel=2,
+        )
+        return values
     return torch.asarray(values if is_device_array(values) else np.array(values[:]), device=device)

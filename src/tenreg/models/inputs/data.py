@@ -1,5 +1,6 @@
 """From the arguments of `fit` to a dataset that the layers below can work on."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +11,17 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from tenreg.designs.base import check_range
 from tenreg.designs.folds import Folds
+from tenreg.designs.gaps import Gaps
 from tenreg.losses import LogisticLoss, Loss, SquaredLoss
 from tenreg.models.inputs.covariates import Schema
+from tenreg.models.inputs.frames import on_host
 from tenreg.models.inputs.labels import Labels, same_samples, samples_first, unlabel
-from tenreg.numerics.arrays import is_device_array, to_numpy
+from tenreg.numerics.memory import check_memory
 from tenreg.penalties.axes import positions
 from tenreg.problem.dataset import Dataset
+
+# A fit holds at least this many arrays the size of the coefficients.
+COPIES = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,17 @@ class Data:
     labels: Labels | None
     classes: np.ndarray | None
     outliers: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=int))
+
+    @property
+    def n_filled(self) -> int:
+        """The number of missing values in X."""
+        return self.dataset.gaps.count if self.dataset.gaps else 0
+
+
+def warn_if_filled(count: int) -> None:
+    """Say how many values were filled, where no summary will."""
+    if count:
+        warnings.warn(f"{count} missing values of X were filled with column means.", stacklevel=3)
 
 
 def prepare(
@@ -69,12 +86,11 @@ def prepare(
         mask=mask,
         fit_intercept=fit_intercept,
     )
-    design, free, memory = schema.read(
+    found, free, memory = schema.read(
         X, confounders, owner=owner, max_memory=max_memory, centred=fit_intercept, device=device
     )
-    rows = design.shape[0]
+    rows = len(free)
     y, response_labels = unlabel(same_samples(X, y, "y"), "response")
-    y = to_numpy(y) if is_device_array(y) else y
     y = column_or_1d(y, warn=True) if loss_type.takes_classes else numeric_responses(y)
     if len(y) != rows:
         raise ValueError(
@@ -93,6 +109,12 @@ def prepare(
     else:
         targets, weights, observed = _without_gaps(y, weights)
     loss = loss_type(targets, Folds.whole(weights), free, observed).with_finite_optimum()
+    shape = schema.shape + responses
+    check_memory(shape, 8 * COPIES, work=f"Fitting coefficients of shape {shape}")
+    gaps = found if isinstance(found, Gaps) else None
+    if isinstance(found, Gaps):
+        found.require_mostly_present(weights > 0)
+        found = found.filled(found.means(weights[None]))
     labels = None
     if is_labelled:
         own = schema.labels or Labels.numbered("x", len(schema.shape))
@@ -101,21 +123,20 @@ def prepare(
     if scale_per is not None:
         scale_per = positions(scale_per, len(schema.shape), names and names[: len(schema.shape)])
     dataset = Dataset(
-        design, loss, schema.shape, responses, names, fit_intercept, scale_per, memory
+        found, loss, schema.shape, responses, names, fit_intercept, scale_per, memory, gaps=gaps
     )
     return Data(dataset, schema, response_labels, labels, classes)
 
 
 def loss_type_for(y: Any, classify: bool | None) -> type[Loss]:
     """Return the loss for classes if asked to, or by default if y is not numeric."""
-    classify = np.asarray(y).dtype.kind in "OUSb" if classify is None else classify
+    classify = np.asarray(on_host(y)).dtype.kind in "OUSb" if classify is None else classify
     return LogisticLoss if classify else SquaredLoss
 
 
 def numeric_responses(y: Any) -> np.ndarray:
     """Return y as floats, in which NaN marks a missing response."""
-    if np.ma.isMaskedArray(y):
-        y = np.ma.filled(y.astype(float), np.nan)
+    y = on_host(y)
     if not (type(y) is np.ndarray and y.dtype == float and y.size and y.ndim):
         anything = {"ensure_2d": False, "allow_nd": True, "ensure_all_finite": False}
         try:
@@ -138,7 +159,7 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
     """Return one weight per sample."""
     if sample_weight is None:
         return np.ones(rows)
-    weights = np.array(to_numpy(sample_weight), dtype=float)
+    weights = np.array(on_host(sample_weight), dtype=float)
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")

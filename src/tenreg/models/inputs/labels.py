@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tenreg.models.inputs.epochs import epoch_arrays, is_epochs
+from tenreg.models.inputs.frames import as_pandas, is_pandas, on_host
+
 
 def is_xarray(data: Any) -> bool:
     """Say whether `data` is a DataArray, without importing xarray."""
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(data, xarray.DataArray)
-
-
-def is_pandas(data: Any) -> bool:
-    """Say whether `data` is a DataFrame or a Series, without importing pandas."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
 
 
 @dataclass(frozen=True)
@@ -104,7 +101,10 @@ def unlabel(data: Any, column_name: str) -> tuple[Any, Labels | None]:
         dims = data.dims[1:]
         coords = tuple(data.indexes[dim].tolist() if dim in data.indexes else None for dim in dims)
         return data.data, Labels(tuple(map(str, dims)), coords)
-    if not is_pandas(data):
+    if is_epochs(data):
+        values, axes = epoch_arrays(data)
+        return values, Labels(tuple(axes), tuple(axes.values()))
+    if not is_pandas(data := as_pandas(data)):
         return data, None
     if data.ndim == 1:
         return data, Labels((), ())
@@ -162,7 +162,7 @@ def samples_first(X: Any, y: Any) -> Any:
 
 
 def same_samples(X: Any, other: Any, name: str) -> Any:
-    """Return `other` with its samples in the order of X, where both label them."""
+    """Return `other` on the host, with its samples in the order of X where both label them."""
     if is_xarray(X) and is_xarray(other) and (dim := X.dims[0]) in other.dims:
         other = other.transpose(dim, ...)
         if (
@@ -183,4 +183,4 @@ def same_samples(X: Any, other: Any, name: str) -> Any:
                 f"X and {name} list the same samples in different orders. Use {name}.loc[X.index] "
                 f"to match them, or {name}.to_numpy() to pair them by position."
             )
-    return other
+    return on_host(other)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from tenreg.models.inputs.frames import on_host
 from tenreg.models.inputs.labels import same_samples
 
 
@@ -96,11 +97,8 @@ def as_frame(table: Any) -> pd.DataFrame:
     """Return the table as a pandas frame; columns without names are numbered from 0."""
     if sparse.issparse(table):
         raise TypeError("Pass category labels, one column per variable, not a sparse matrix.")
-    if isinstance(table, pd.DataFrame | dict):
+    if isinstance(table := on_host(table), pd.DataFrame | dict):
         frame = pd.DataFrame(table)
-    elif hasattr(table, "columns"):
-        names = getattr(table, "column_names", table.columns)
-        frame = pd.DataFrame({name: np.asarray(table[name]) for name in names})
     else:
         # Without the object type, NumPy would turn a list's numbers into text.
         array = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)

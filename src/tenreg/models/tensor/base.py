@@ -4,20 +4,21 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from tenreg.designs.gaps import Gaps
 from tenreg.inference.fit import ConvexFit, LinearFit
 from tenreg.inference.flips import Units
 from tenreg.inference.intervals import uncertainty_of
 from tenreg.inference.signal import Evidence
 from tenreg.losses import Loss
 from tenreg.models.inputs.covariates import Schema
-from tenreg.models.inputs.data import Data, prepare
+from tenreg.models.inputs.data import Data, prepare, warn_if_filled
 from tenreg.models.inputs.labels import Labels
 from tenreg.models.inputs.settings import checked_level, checked_settings, checked_switch
+from tenreg.models.nested import PenalizedEstimator
 from tenreg.models.tensor.summary import describe, is_averaged
-from tenreg.numerics.arrays import is_device_array, like, to_numpy
+from tenreg.numerics.arrays import has_double, is_device_array, like, to_numpy
 from tenreg.penalties import Structure
 from tenreg.problem.dataset import Choice, Dataset
 from tenreg.problem.outliers import gross_rows
@@ -25,7 +26,7 @@ from tenreg.problem.problem import Settings
 
 
 @dataclass(eq=False, repr=False)
-class TensorModel(BaseEstimator):
+class TensorModel(PenalizedEstimator):
     """A linear model with a tensor of coefficients. `TensorRegression` documents the settings."""
 
     penalty: Any
@@ -48,6 +49,25 @@ class TensorModel(BaseEstimator):
     random_state: Any = 0
 
     loss_type: ClassVar[type[Loss]]
+
+    # With metadata routing, these reach the model without being asked for.
+    __metadata_request__fit: ClassVar = {"confounders": True}
+    __metadata_request__predict: ClassVar = {"confounders": True}
+    __metadata_request__score: ClassVar = {"confounders": True}
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """`tensor_`; but in scikit-learn's layout if X was a matrix and y had at most two axes."""
+        return self._as_coef(self.tensor_, self.confounder_coef_)
+
+    def _as_coef(self, tensor: np.ndarray, free: np.ndarray) -> np.ndarray:
+        schema, responses = self.schema_, np.shape(self.intercept_)
+        if len(schema.given) > 1 or len(responses) > 1:
+            return tensor
+        flat = tensor.reshape(-1, *responses)
+        if count := len(schema.unpenalized):
+            flat = np.insert(flat, schema.unpenalized - np.arange(count), free[:count], axis=0)
+        return np.atleast_2d(flat.T) if self.loss_type.takes_classes else flat.T
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, confounders: Any, is_tuned: bool
@@ -86,7 +106,7 @@ class TensorModel(BaseEstimator):
 
     def _store_coefficients(self, data: Data, fit: LinearFit) -> None:
         count, responses, free = int(data.dataset.centred), data.dataset.responses, fit.free
-        self.coef_, self.pattern_ = map(data.schema.masked, (fit.coef, fit.pattern(data.dataset)))
+        self.tensor_, self.pattern_ = map(data.schema.masked, (fit.coef, fit.pattern(data.dataset)))
         self.intercept_ = (free[0] if count else np.zeros(free.shape[1])).reshape(responses)[()]
         self.confounder_coef_ = free[count:].reshape(len(free) - count, *responses)
 
@@ -110,6 +130,8 @@ class TensorModel(BaseEstimator):
         self.outliers_, self.schema_, self.labels_ = data.outliers, data.schema, data.labels
         self.response_labels_ = data.response_labels
         self.spreads_ = np.sqrt(data.dataset.quick_spreads()).reshape(data.dataset.covariates)
+        self.means_ = data.dataset.means.reshape(data.dataset.covariates)
+        self.n_filled_ = data.n_filled
         self.n_features_in_ = int(np.prod(data.schema.given))
         self._store_feature_names(data.schema.given_labels)
         if data.classes is not None:
@@ -131,26 +153,35 @@ class TensorModel(BaseEstimator):
 
     def _linear_prediction(self, X: Any, confounders: Any) -> tuple[Any, Any]:
         """Return the contraction of X with the coefficients, and X with its samples first."""
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "tensor_")
         X = self.schema_.samples_first(X)
         design, free, _ = self.schema_.read(
             X, confounders, owner=type(self).__name__, max_memory=self.max_memory
         )
-        product = design.forward(like(self.coef_.reshape(1, design.shape[1], -1), design.reference))
+        if isinstance(design, Gaps):
+            if self.means_ is None:
+                raise ValueError("X contains NaN, and this model's file has no means to fill it.")
+            warn_if_filled(0 if self.n_filled_ else design.count)
+            design = design.filled(self.means_.reshape(1, -1))
+        product = design.forward(
+            like(self.tensor_.reshape(1, design.shape[1], -1), design.reference)
+        )
         prediction = to_numpy(product).reshape(-1, *np.shape(self.intercept_)) + self.intercept_
         if free.shape[1]:
             prediction += np.tensordot(free, self.confounder_coef_, 1)
-        return like(prediction, design.reference) if is_device_array(X) else prediction, X
+        if is_device_array(X):
+            return like(prediction, design.reference if has_double(X) else X), X
+        return prediction, X
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def labelled_coef(self) -> Any:
-        """Return `coef_` as an xarray DataArray with the data's names and labels."""
-        check_is_fitted(self, "coef_")
-        return (self.labels_ or Labels.numbered("axis", self.coef_.ndim)).to_xarray(self.coef_)
+        """Return `tensor_` as an xarray DataArray with the data's names and labels."""
+        check_is_fitted(self, "tensor_")
+        return (self.labels_ or Labels.numbered("axis", self.tensor_.ndim)).to_xarray(self.tensor_)
 
     def coef_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Return lower and upper limits for each coefficient of a debiased fit.
@@ -158,9 +189,9 @@ class TensorModel(BaseEstimator):
         They are conditional on the structure: they take the support, or the ranks, as known in
         advance. So coefficients outside the support get limits of zero, and a block that was
         selected by chance is covered less often than `level` says. They allow for unequal
-        variances and for `groups`.
+        variances and for `groups`. They are shaped like `coef_`, with NaN for unpenalized columns.
         """
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "tensor_")
         level = checked_level(level)
         if is_averaged(self) or self.debias_ != 1 or self.penalty_ is None:
             raise ValueError(
@@ -173,12 +204,13 @@ class TensorModel(BaseEstimator):
                 "for a quick estimate, or it comes from a file of format 1. Refit with a larger "
                 "alpha or max_memory, or a lower rank."
             )
+        unknown = np.full_like(self.confounder_coef_, np.nan)
         lower, upper = map(self.schema_.masked, self.uncertainty_.interval(level))
-        return lower, upper
+        return self._as_coef(lower, unknown), self._as_coef(upper, unknown)
 
     def summary(self) -> str:
         """Say in plain words what was fitted and what it found."""
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self, "tensor_")
         return describe(self)
 
 

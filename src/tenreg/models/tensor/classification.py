@@ -1,7 +1,7 @@
 """The classifiers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -16,6 +16,9 @@ from tenreg.numerics.arrays import to_numpy
 
 class _Classifier(ClassifierMixin, TensorModel):
     loss_type = LogisticLoss
+
+    __metadata_request__predict_proba: ClassVar = {"confounders": True}
+    __metadata_request__decision_function: ClassVar = {"confounders": True}
 
     def _logits(self, X: Any, confounders: Any) -> tuple[np.ndarray, Any]:
         logits, X = self._linear_prediction(X, confounders)
@@ -47,7 +50,8 @@ class _Classifier(ClassifierMixin, TensorModel):
 
         predicted = self.predict(X, confounders)
         y = np.asarray(same_samples(predicted, y, "y"))
-        return float(accuracy_score(y, np.asarray(predicted), sample_weight=sample_weight))
+        weights = same_samples(predicted, sample_weight, "sample_weight")
+        return float(accuracy_score(y, np.asarray(predicted), sample_weight=weights))
 
 
 def _per_class(logits: np.ndarray) -> np.ndarray:
@@ -59,8 +63,9 @@ class TensorClassifier(SingleFit, _Classifier):
     """Logistic regression on tensors, for two classes or more.
 
     It minimises the weighted mean cross-entropy plus the penalties of `TensorRegression`, whose
-    parameters and attributes it shares. With two classes, `coef_` has the shape of a sample and
-    gives the log-odds of the second. With more, it has a last axis named "class".
+    parameters and attributes it shares. With two classes, `tensor_` has the shape of a sample and
+    gives the log-odds of the second. With more, it has a last axis named "class". If X is a matrix,
+    `coef_` has a row for each class, or one row for two.
 
     Parameters
     ----------

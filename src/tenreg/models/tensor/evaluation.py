@@ -1,5 +1,6 @@
 """Nested cross-validation of a model, beside baselines that were tuned on the same samples."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
@@ -17,7 +18,8 @@ from tenreg.inference.held_out import HeldOut
 from tenreg.inference.scores import class_scores, regression_scores
 from tenreg.losses.logistic import per_class
 from tenreg.models.inputs.data import Data, loss_type_for, prepare
-from tenreg.models.inputs.labels import is_pandas, same_samples, samples_first, unlabel
+from tenreg.models.inputs.frames import as_pandas, is_pandas
+from tenreg.models.inputs.labels import same_samples, samples_first, unlabel
 from tenreg.models.inputs.settings import checked_settings
 from tenreg.numerics.arrays import to_numpy
 from tenreg.numerics.cores import threads_for
@@ -134,7 +136,7 @@ def evaluate(
     cv : int, splitter or "auto", default "auto"
         The outer folds, made as in `TensorRegressionCV`. A sample may be held out only once.
     """
-    settings, X = checked_settings(1e-4, 10_000, random_state), samples_first(X, y)
+    settings, X = checked_settings(1e-4, 10_000, random_state), samples_first(as_pandas(X), y)
     given = {"groups": groups, "confounders": confounders, "sample_weight": sample_weight}
     given = {name: same_samples(X, own, name) for name, own in given.items() if own is not None}
     X, y = X.tocsr() if issparse(X) else X, same_samples(X, y, "y")
@@ -155,7 +157,8 @@ def evaluate(
     if not has_fit_parameter(model, "groups"):
         given.pop("groups", None)
     tables: dict[str, np.ndarray] = {}
-    with Progress(verbose) as progress:
+    with Progress(verbose) as progress, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ missing values of X")
         progress.stage("Evaluating", len(splits))
         for train, test in splits:
             inside = dataset.without(np.setdiff1d(np.arange(rows), train))
@@ -166,6 +169,8 @@ def evaluate(
                 tables.setdefault(name, np.full((rows, values.shape[1]), np.nan))[test] = values
             progress.advance()
     notes = dependence.notes() if makes_folds(cv) else []
+    if data.n_filled:
+        notes.append(f"{data.n_filled} missing values of X were filled with each fold's means.")
     notes += ["X is too large for the PLS baseline."] * ("PLS" not in tables)
     return _evaluation(
         data, y, tables, tested, dependence.units(dataset.loss), notes, settings.seed

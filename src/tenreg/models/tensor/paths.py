@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from tenreg.losses import LogisticLoss, SquaredLoss
-from tenreg.models.inputs.data import Data, prepare
+from tenreg.models.inputs.data import Data, prepare, warn_if_filled
 from tenreg.models.inputs.settings import checked_settings, warn_if_unconverged
 from tenreg.models.tensor.single import with_scaling
+from tenreg.numerics.memory import check_memory
 from tenreg.penalties import Penalty
 from tenreg.problem.condensing import condensed, problem_at
 from tenreg.problem.dataset import Choice, Dataset
@@ -51,6 +52,7 @@ def _read(
         raise ValueError(f"{owner} needs a penalty; without one, alpha has no effect.")
     loss_type = LogisticLoss if classify else SquaredLoss
     data = prepare(X, y, owner=owner, loss_type=loss_type, **options)
+    warn_if_filled(data.n_filled)
     choice = Choice(penalty, ridge, False, smooth)
     return data, with_scaling(data.dataset, choice, standardize, scale_responses, pivotal=False)
 
@@ -127,6 +129,7 @@ def regularization_path(
         data.schema.free_terms,
     )
     assert resolved is not None
+    check_memory((count, *problem.shape), 8, work=f"A path of {count} alphas")
     path = Path(
         grid,
         np.zeros((count, *problem.shape)),

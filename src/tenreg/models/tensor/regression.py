@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from tenreg.losses import SquaredLoss
-from tenreg.models.inputs.labels import Labels, is_pandas, is_xarray
+from tenreg.models.inputs.frames import is_pandas
+from tenreg.models.inputs.labels import Labels, is_xarray
 from tenreg.models.inputs.settings import checked_level
 from tenreg.models.metrics import r2_score
 from tenreg.models.tensor.base import TensorModel
@@ -99,16 +100,23 @@ class TensorRegression(SingleFit, _Regressor):
 
     Attributes
     ----------
-    coef_ : ndarray of shape ``X.shape[1:] + y.shape[1:]``
-        For plain matrices, this is the transpose of scikit-learn's.
+    tensor_ : ndarray of shape ``X.shape[1:] + y.shape[1:]``
+        The coefficient tensor T; under `sample_shape`, its first axes have that shape.
+    coef_ : ndarray
+        The same. But if X is a matrix and y has at most two axes, it has scikit-learn's layout: a
+        row for each response, and a column for each of X, the `unpenalized` ones included.
     convex_coef_ : ndarray
         The minimiser, which the certificate is for: before debiasing, and with masked entries as
         a low-rank penalty or smoothing fills them in.
-    pattern_ : ndarray shaped like `coef_`
+    pattern_ : ndarray shaped like `tensor_`
         The covariance of X with the prediction, given the confounders: where the signal shows.
-        ``coef_ * pattern_`` is each coefficient's part of the predictions' variance.
+        ``tensor_ * pattern_`` is each coefficient's part of the predictions' variance.
     spreads_ : ndarray of shape ``X.shape[1:]``
         The standard deviation of each covariate; of a stored X, estimated from a few samples.
+    means_ : ndarray of shape ``X.shape[1:]``
+        The mean of each covariate, which fills NaN in X.
+    n_filled_ : int
+        How many values of X were NaN.
     intercept_ : float or ndarray of shape ``y.shape[1:]``
     confounder_coef_ : ndarray
         One row for each of `confounder_names_`.
@@ -166,7 +174,7 @@ class TensorRegressionCV(SearchedFit, _Regressor):
 
     Attributes
     ----------
-    coef_, pattern_, intercept_, confounder_coef_
+    tensor_, coef_, pattern_, intercept_, confounder_coef_
         The weighted average of the `members_`. The other attributes of `TensorRegression`, such as
         `structure_` and `dual_gap_`, are those of `best_estimator_`.
     members_ : DataFrame

@@ -10,7 +10,7 @@ from tenreg.inference.blocks import block_statistics, exceeded
 from tenreg.inference.conditional import conditional_statistics
 from tenreg.inference.flips import FEWEST_POOLED
 from tenreg.inference.signal import FEWEST_UNITS, resampling, tamed
-from tenreg.models.inputs.data import loss_type_for, prepare
+from tenreg.models.inputs.data import loss_type_for, prepare, warn_if_filled
 from tenreg.models.inputs.labels import Labels, same_samples
 from tenreg.models.inputs.settings import checked_count, checked_level, checked_settings
 from tenreg.penalties.axes import positions
@@ -93,6 +93,7 @@ def significance(
         raise ValueError(f"n_draws must be at most {MOST_DRAWS}; got {draws}.")
     options |= {"confounders": confounders, "loss_type": loss_type_for(y, classify)}
     data = prepare(X, y, owner="significance", **options)
+    warn_if_filled(data.n_filled)
     dataset, shape = data.dataset.without(gross_rows(data.dataset)), data.dataset.shape
     axes = positions(range(len(shape)) if per is None else per, len(shape), dataset.names)
     if not axes:

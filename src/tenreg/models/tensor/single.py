@@ -46,7 +46,8 @@ class SingleFit(TensorModel):
 
         Parameters
         ----------
-        X : array of shape (n, ...)
+        X : array of shape (n, ...), data frame or MNE epochs
+            A few NaN are filled with their columns' means.
         y : array of shape (n, ...)
             In regression, NaN marks a missing response.
         sample_weight : array of shape (n,), optional

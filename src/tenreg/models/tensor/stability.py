@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.inference.pivotal import pivotal_alpha
-from tenreg.models.inputs.data import loss_type_for, prepare
+from tenreg.models.inputs.data import loss_type_for, prepare, warn_if_filled
 from tenreg.models.inputs.labels import Labels, same_samples
 from tenreg.models.inputs.settings import (
     checked_alpha,
@@ -16,6 +16,7 @@ from tenreg.models.inputs.settings import (
 )
 from tenreg.models.tensor.single import with_scaling
 from tenreg.numerics.arrays import Axes, merge_axes
+from tenreg.numerics.memory import check_memory
 from tenreg.penalties import L1, Nuclear, Penalty
 from tenreg.penalties.axes import in_batch, others
 from tenreg.problem.dataset import Choice, Dataset
@@ -117,7 +118,11 @@ def stability_selection(
     data = prepare(
         X, y, owner="stability_selection", loss_type=loss_type_for(y, classify), **options
     )
+    warn_if_filled(data.n_filled)
     dataset = data.dataset if alpha is not None else data.dataset.without(gross_rows(data.dataset))
+    check_memory(
+        (n_subsamples, dataset.design.shape[0]), 32, work=f"Drawing {n_subsamples} subsamples"
+    )
     choice = Choice(penalty, ridge, False, smooth)
     choice = with_scaling(dataset, choice, standardize, "auto", alpha is None)
     problem, resolved = dataset.problem(choice)

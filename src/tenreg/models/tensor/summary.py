@@ -28,7 +28,7 @@ def details(model: Any) -> list[str]:
     labels, is_average = labels_of(model), is_averaged(model)
     axes = " x ".join(
         f"{size} {dim}" if model.labels_ else str(size)
-        for size, dim in zip(model.coef_.shape, labels.dims, strict=True)
+        for size, dim in zip(model.tensor_.shape, labels.dims, strict=True)
     )
     lines = [f"{type(model).__name__} with coefficients of shape {axes}."]
     if is_average:
@@ -43,13 +43,16 @@ def details(model: Any) -> list[str]:
         lines.append(f"The model is empty: no signal stood out, and it predicts {baseline}.")
     elif may_name_structure(model):
         single = getattr(model, "best_estimator_", model)
-        shares = shares_of(single.coef_, single.pattern_, model.structure_.axes)
+        shares = shares_of(single.tensor_, single.pattern_, model.structure_.axes)
         lines.append(_found(model.structure_, shares, labels))
     if hasattr(model, "cv_results_"):
         lines += _comparison(model)
     lines.append(_proof(model))
     if model.confounder_names_:
         lines.append(f"Adjusted for {', '.join(model.confounder_names_)}.")
+    if model.n_filled_:
+        where = ", each fold with its own" * hasattr(model, "cv_results_")
+        lines.append(f"{model.n_filled_} missing values of X were filled with column means{where}.")
     if rows := model.outliers_.tolist():
         lines.append(
             f"Left out for a gross value in X or y: row{'s' * (len(rows) > 1)} {listed(rows)}, "
@@ -61,7 +64,7 @@ def details(model: Any) -> list[str]:
 def is_averaged(model: Any) -> bool:
     """Say whether a model's coefficients are other than those of its one convex fit."""
     single = getattr(model, "best_estimator_", model)
-    return not np.array_equal(single.coef_, model.coef_)
+    return not np.array_equal(single.tensor_, model.tensor_)
 
 
 def _members(model: Any) -> list[str]:

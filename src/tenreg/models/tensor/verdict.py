@@ -20,7 +20,7 @@ def listed(names: Sequence[Any]) -> str:
 
 def labels_of(model: Any) -> Labels:
     """Return the labels of a model's coefficients, or numbers for them."""
-    ndim, classes = model.coef_.ndim, getattr(model, "classes_", ())
+    ndim, classes = model.tensor_.ndim, getattr(model, "classes_", ())
     if model.labels_ is None and len(classes) > 2:
         return Labels.numbered("axis ", ndim - 1).joined(model.response_labels_)
     return model.labels_ or Labels.numbered("axis ", ndim)
@@ -68,13 +68,13 @@ def accuracy(model: Any) -> list[str]:
 
 def location(model: Any) -> list[str]:
     """Say along each axis what carries the prediction, and what is significant."""
-    if not (may_name_structure(model) and model.coef_.any()):
+    if not (may_name_structure(model) and model.tensor_.any()):
         return []
     labels, lines = labels_of(model), []
     measure = "squared coefficients" if model.pattern_ is None else "prediction"
     tests = model.evidence_.slices if model.evidence_ else []
-    for axis in np.flatnonzero(np.array(model.coef_.shape) > 1).tolist():
-        own, dim = shares_of(model.coef_, model.pattern_, (axis,)), labels.dims[axis]
+    for axis in np.flatnonzero(np.array(model.tensor_.shape) > 1).tolist():
+        own, dim = shares_of(model.tensor_, model.pattern_, (axis,)), labels.dims[axis]
         order = np.argsort(-own)[: np.clip(np.count_nonzero(own > LEAST_SHARE), 1, STRONGEST)]
         top = ", ".join(f"{labels.label(axis, at)} ({own[at]:.0%})" for at in order)
         lines.append(f"Shares of the {measure} by {dim}, largest first: {top}.")

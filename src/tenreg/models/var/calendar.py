@@ -9,10 +9,18 @@ import pandas as pd
 SPARSEST = 20
 
 
+def is_calendar(values: pd.Index | pd.Series) -> bool:
+    """Say whether an index or a column is typed as dates, times or periods."""
+    kinds = "date", "datetime", "datetime64", "period"
+    return values.dtype.kind == "M" or pd.api.types.infer_dtype(values) in kinds
+
+
 def as_dates(index: pd.Index) -> pd.Index | None:
     """Return the index as timestamps, periods or integers; None if it does not tell the time."""
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) or index.dtype.kind in "iu":
         return index
+    if index.dtype.kind == "M":  # Arrow's dates and times.
+        return pd.DatetimeIndex(index.astype(object))
     if isinstance(index, pd.MultiIndex) or index.dtype.kind != "O":
         return None
     try:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from tenreg.models.inputs.data import COPIES
 from tenreg.models.inputs.settings import (
     checked_alpha,
     checked_count,
@@ -22,6 +23,7 @@ from tenreg.models.var.panel import Panel, read_exog, read_series
 from tenreg.models.var.recipes import Recipe, candidates
 from tenreg.models.var.regression import LagSettings
 from tenreg.models.var.tuning import Member, Tuner, effort
+from tenreg.numerics.memory import check_memory
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
 from tenreg.selection.options import is_auto, listed
@@ -159,6 +161,9 @@ class SparseVAR(FittedVAR):
     ) -> tuple[Plan, pd.DataFrame | None, float]:
         """Return the settled plan, the trials, and the gap of any that missed its tolerance."""
         alpha, orders = checked_alpha(self.alpha, "cv"), self._orders(*series.values.shape)
+        periods, count = series.values.shape
+        lagged = min(orders[-1], periods), count, COPIES * count + periods
+        check_memory(lagged, 8, work=f"Fitting {count} series with {orders[-1]} lags")
         horizon, max_radius = checked_count("horizon", self.horizon), self._max_radius(alpha)
         if self.standardize not in (True, False):
             raise ValueError(f"standardize must be True or False; got {self.standardize!r}.")

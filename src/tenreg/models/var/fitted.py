@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from tenreg.models.inputs.settings import checked_count
+from tenreg.models.nested import PenalizedEstimator
 from tenreg.models.var.calendar import spell
 from tenreg.models.var.dynamics import Process, impact_matrix, responses, run
 from tenreg.models.var.fitting import Fit, Plan
@@ -17,6 +17,7 @@ from tenreg.models.var.network import granger_table
 from tenreg.models.var.panel import Panel, future_exog
 from tenreg.models.var.regression import LaggedRegression, LagSettings
 from tenreg.numerics.arrays import divide
+from tenreg.numerics.memory import check_memory
 
 
 class Interval(NamedTuple):
@@ -32,7 +33,7 @@ def _checked_level(level: Any) -> float:
     return float(level)
 
 
-class FittedVAR(BaseEstimator):
+class FittedVAR(PenalizedEstimator):
     """The results of `SparseVAR`, which documents the attributes."""
 
     def _store(
@@ -77,6 +78,7 @@ class FittedVAR(BaseEstimator):
         """Draw a future with Gaussian innovations; or several, as ``[path, step, series]``."""
         drift = self._drift(steps, exog)
         count = 1 if paths is None else checked_count("paths", paths)
+        check_memory((count, *drift.shape), 32, work=f"Simulating {count} paths")
         shocks = np.random.default_rng(random_state).standard_normal((count, *drift.shape))
         futures = self._paths(drift + shocks @ impact_matrix(self.covariance_, "orthogonal").T)
         if paths is None:
@@ -155,7 +157,9 @@ class FittedVAR(BaseEstimator):
 
     def _drift(self, steps: int, exog: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
-        future = future_exog(exog, self.exog_, self.series_, checked_count("steps", steps))
+        shape = checked_count("steps", steps), len(self.intercept_) + 1
+        check_memory(shape, 32, work=f"Forecasting {steps} steps")
+        future = future_exog(exog, self.exog_, self.series_, steps)
         known, now = np.vstack([self.exog_.values, future]), len(self.exog_.values)
         first = now - len(self.exog_coef_) + 1
         if len(gaps := np.argwhere(np.isnan(known[first:now]))):
@@ -172,6 +176,7 @@ class FittedVAR(BaseEstimator):
 
     def _responses(self, steps: int, kind: str) -> np.ndarray:
         check_is_fitted(self, "coef_")
+        check_memory((steps, *self.covariance_.shape), 24, work=f"Following shocks {steps} steps")
         return responses(self.coef_, impact_matrix(self.covariance_, kind), steps)
 
     def _by_shock(self, values: np.ndarray, first: int) -> Any:

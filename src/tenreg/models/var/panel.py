@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenreg.models.var.calendar import as_dates, following, require_even, spell
+from tenreg.models.inputs.frames import on_host
+from tenreg.models.var.calendar import as_dates, following, is_calendar, require_even, spell
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,16 @@ def _on_dates(exog: Panel, dates: pd.Index, by_date: bool) -> Panel:
     return replace(exog, dates=dates)
 
 
+def _dated(table: Any) -> Any:
+    """Make the index of a frame's only column of dates, unless it has dates already."""
+    if not isinstance(table, pd.DataFrame) or is_calendar(table.index):
+        return table
+    dated = [name for name, column in table.items() if is_calendar(column)]
+    return table.set_index(dated[0]) if len(dated) == 1 else table
+
+
 def _read(table: Any, name: str) -> Panel:
+    table = _dated(on_host(table))
     axes, is_pandas = np.ndim(table), isinstance(table, pd.DataFrame | pd.Series)
     if axes not in (1, 2) or not np.size(table):
         raise ValueError(f"{name} must have shape (periods, series), not {np.shape(table)}.")

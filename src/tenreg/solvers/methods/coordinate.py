@@ -4,6 +4,7 @@ import numpy as np
 
 from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import merge_axes, split_axes
+from tenreg.numerics.products import can_compile
 from tenreg.penalties.axes import in_batch, others
 from tenreg.solvers import costs
 from tenreg.solvers.costs import Workload
@@ -21,7 +22,7 @@ def can_sweep(working: WorkingSet, work: Workload) -> bool:
     simple = quadratic.ridge.shape[1] == 1 and not quadratic.roughness
     fits = 40 * problem.n_folds * work.width**2 <= problem.memory / 2
     on_host = isinstance(problem.design.reference, np.ndarray)
-    return working.is_euclidean() and simple and fits and on_host
+    return working.is_euclidean() and simple and fits and on_host and can_compile()
 
 
 class BlockHessians:
