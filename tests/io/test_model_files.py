@@ -239,7 +239,7 @@ def test_every_tag_names_a_class():
 
 
 @pytest.mark.parametrize("tag", ESTIMATORS)
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_old_files_still_predict_what_they_did(version, tag):
     model, stored = load_with_metadata(FIXTURES / version / f"{tag}.tenreg")
     assert type(model) is class_of(tag, ESTIMATORS)
@@ -247,11 +247,20 @@ def test_old_files_still_predict_what_they_did(version, tag):
     np.testing.assert_allclose(found, stored["expected"], rtol=1e-10)
 
 
+def test_an_old_model_of_a_matrix_gains_scikit_learns_layout():
+    model, stored = load_with_metadata(FIXTURES / "v2" / "matrix-regression.tenreg")
+    (new,), tensor = stored["arguments"], stored["coef"]
+    np.testing.assert_array_equal(model.tensor_, tensor)
+    np.testing.assert_allclose(new @ model.coef_.T + model.intercept_, stored["expected"])
+    with pytest.raises(ValueError, match="no means to fill"):
+        model.predict(np.where(np.eye(*new.shape), np.nan, new))
+
+
 @pytest.mark.parametrize("tag", ["tensor-regression-cv", "tensor-classifier-cv"])
 def test_a_version_1_search_gains_todays_results(tag, path):
     (model, stored), new = (
         load_with_metadata(FIXTURES / "v1" / f"{tag}.tenreg"),
-        tr.load(FIXTURES / "v2" / f"{tag}.tenreg"),
+        tr.load(FIXTURES / "v3" / f"{tag}.tenreg"),
     )
     assert {name for name in vars(new) if name.endswith("_")} <= set(vars(model))
     assert model.members_["weight"].tolist() == [1.0]

@@ -69,11 +69,18 @@ def test_an_ambiguous_table_asks_and_takes_the_answer(saved, read, text, message
     assert np.ravel(data.frame if read is io.read_series else data.values)[0] == first
 
 
-@pytest.mark.parametrize("units", ["-,(kg),[m]", ",kg,m", ",-,-"])
+@pytest.mark.parametrize("units", ["-,(kg),[m]", ",kg,m", ",-,-", "-,-,-"])
 def test_a_row_of_units_is_left_out_and_noted(saved, units):
     data = io.read_array(saved(f"id,mass,height\n{units}\np,70,1.8\nq,60,1.7\n"))
     assert data.values.tolist() == [[70, 1.8], [60, 1.7]]
     assert data.coords["column"].tolist() == ["mass", "height"] and "line 2" in data.notes[0]
+
+
+def test_remarks_are_left_out_and_noted(saved):
+    path = saved("date,a,b,Notes,why\n2020-01,1.5,2,ok,\n2020-02,3,4,odd,rain\n2020-03,5,6,,\n")
+    for data in io.read_array(path), io.read_series(path):
+        assert np.shape(data.frame if hasattr(data, "frame") else data.values) == (3, 2)
+        assert "Columns not used: Notes, why." in data.notes
 
 
 def test_long_table_values(saved):

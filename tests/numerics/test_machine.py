@@ -79,10 +79,11 @@ def test_other_threads_can_limit_blas_after_a_search():
 
     def limited(count):
         with threadpoolctl.threadpool_limits(count):
-            seen.append({own["num_threads"] for own in threadpoolctl.threadpool_info()})
+            pools = threadpoolctl.threadpool_info()
+            seen.append(max(own["num_threads"] for own in pools if own["user_api"] == "blas"))
 
     tr.TensorRegressionCV([tr.L1(), tr.Group(per=0)], alphas=3, n_jobs=2).fit(X, y)
     for count in (2, 1):
         (thread := threading.Thread(target=limited, args=[count])).start()
         thread.join()
-    assert seen == [{2}, {1}]
+    assert seen == [2, 1]

@@ -1,6 +1,7 @@
 """Sample ids: which column of a table holds them, and pairing the samples of two files by them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +16,19 @@ from tenreg.io._table import Table
 NO_ID = "none"
 # In fewer rows, whole numbers that are measurements look like ids too often.
 FEWEST_ROWS = 12
+_END_COLUMNS = 4
 _OFFSET = r"(?<=:\d\d)[+-]\d\d:\d\d$"
 
 #: The distinct labels in another file, any of which may be its ids.
 type Known = Sequence[np.ndarray]
 
 
-def as_text(labels: Iterable[object]) -> np.ndarray:
+def as_text(labels: Any) -> np.ndarray:
     """Spell ids the same way whatever type their file gave them."""
-    return np.array([cell_text(label) for label in pd.Series(labels)], dtype=str)
+    labels = pd.Series(labels)
+    if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iu":
+        return labels.to_numpy().astype(str)
+    return np.array([cell_text(label) for label in labels.tolist()], dtype=str)
 
 
 def ids_in(table: Table, name: str) -> np.ndarray:
@@ -43,15 +48,17 @@ def key_columns(table: Table, names: Iterable[str]) -> dict[str, np.ndarray]:
     """Return the columns of text, dates or whole numbers in which no cell is empty or repeated."""
     if len(table.names) == 1:
         return {}
-    keys = (name for name in names if table.is_discrete(name) and table.cells[name].is_unique)
-    found = {name: as_text(table.cells[name]) for name in keys}
+    keys = [name for name in names if table.is_discrete(name) and table.cells[name].is_unique]
+    # In a wide table of counts, ids without a telling name would stand at either end.
+    ends = {*keys[:_END_COLUMNS], *keys[-_END_COLUMNS:]}
+    found = {n: as_text(table.cells[n]) for n in keys if n in ends or hints_ids(n)}
     return {name: labels for name, labels in found.items() if (labels != "").all()}
 
 
 def counts_rows(labels: np.ndarray) -> bool:
     """Say whether labels are 0, 1, 2 and so on, or the same from 1."""
-    numbers = np.arange(len(labels))
-    return any(np.array_equal(labels, (numbers + first).astype(str)) for first in (0, 1))
+    first = int(labels[0] == "1")
+    return all(label == str(number) for number, label in enumerate(labels.tolist(), first))
 
 
 def find_ids(

@@ -201,7 +201,7 @@ def _without_margins(body: list[Row], kinds: list[Kind], names: Row | None) -> l
     def is_heading(row: Row) -> bool:
         # With one column of values, a word in it may as well be a mistyped value.
         is_plain = len(_in_value_columns(row, kinds)) > 1 or _is_units(row, kinds)
-        is_units = _is_wording(row, kinds) and is_plain
+        is_units = is_plain and (_is_wording(row, kinds) or set(row.cells) <= {"", "-"})
         return is_units or _is_unlabelled_wording(row, kinds) or (names is None and is_remark(row))
 
     def is_summary(row: Row) -> bool:

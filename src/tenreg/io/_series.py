@@ -65,7 +65,7 @@ def read_series(
         table = open_table(file, **options)
         date = _date_column(table) if date is None else table.find(date)
         names = table.find_all(columns or []) or [
-            name for name in table.names if name not in ("", date) and not _counts(table, name)
+            name for name in table.data_columns() if name != date and not _counts(table, name)
         ]
         table.note_unused([date, *names])
         codes: dict[str, int] = {}

@@ -66,6 +66,7 @@ class Stored:
         coords, ids = dict(data.coords), data.sample_ids
         if dims and dims[0] in coords:
             ids = as_text(coords.pop(dims[0]))
+            ids = None if (ids == "").all() else ids
         found = self.ids or self._recognised(shape[axis], ids, known)
         if len(found) > 1:
             raise ValueError(f"the sample ids could be in {listing(found)}; give id=")

@@ -36,7 +36,8 @@ _EXCEL = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 TABLE_SUFFIXES = _TEXT + _EXCEL + _PARQUET
 _SAMPLED_CELLS = 200
-_WHOLE, _FRACTION = re.compile(r"-?\d+(\.0)?"), re.compile(r"-?\d*[.,](?!0$)\d+")
+_REMARKS = re.compile(r"(remark|comment|note)s?", re.I)
+_WHOLE = re.compile(r"-?\d+(\.0)?")
 
 
 class TableOptions(TypedDict, total=False):
@@ -65,7 +66,7 @@ class Table:
     dayfirst: bool | None = None
     epoch: datetime = datetime(1899, 12, 30)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(self.cells.columns)
 
@@ -77,14 +78,7 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         if name not in self._kinds:
-            column = self.cells[name]
-            sample = column.iloc[:: max(1, len(column) // _SAMPLED_CELLS)]
-            kind: Kind = "number"
-            if isinstance(column.dtype, pd.PeriodDtype):
-                kind = "date"
-            elif not pd.api.types.is_numeric_dtype(column):
-                kind = column_kind(map(cell_text, sample))
-            self._kinds[name] = kind if kind != "missing" else column_kind(map(cell_text, column))
+            self._kinds[name] = _kind_of(self.cells[name])
         return self._kinds[name]
 
     @cached_property
@@ -93,13 +87,19 @@ class Table:
 
     def is_discrete(self, name: str) -> bool:
         """Say whether a column holds text, dates or whole numbers."""
-        cells = self.cells[name].to_numpy()
-        # The first cell settles most columns of a wide table.
-        if _FRACTION.fullmatch(cell_text(cells[0])):
-            return False
-        if self.kind(name) == "number":
-            return all(_WHOLE.fullmatch(cell_text(cell)) for cell in cells)
-        return self.kind(name) != "missing"
+        if self.kind(name) != "number":
+            return self.kind(name) != "missing"
+        return all(_WHOLE.fullmatch(cell_text(cell)) for cell in _sample(self.cells[name]))
+
+    def data_columns(self) -> list[str]:
+        """Return all columns but the row numbers and remarks, which are read only if asked for."""
+
+        def is_remarks(name: str) -> bool:
+            cells = _sample(self.cells[name])
+            filled = sum(map(bool, map(cell_text, cells)))
+            return bool(_REMARKS.fullmatch(name)) or 2 * filled < len(cells)
+
+        return [n for n in self.names if n and not (self.kind(n) == "text" and is_remarks(n))]
 
     def _column(self, name: str) -> pd.Series:
         column = self.cells[name]
@@ -191,6 +191,24 @@ class Table:
         taken = set(used)
         if unused := [name or "the row numbers" for name in self.names if name not in taken]:
             self.notes.append(f"Columns not used: {listing(unused)}.")
+
+
+def _sample(column: pd.Series) -> np.ndarray:
+    return column.iloc[:: max(1, len(column) // _SAMPLED_CELLS)].to_numpy(object)
+
+
+def _kind_of(column: pd.Series) -> Kind:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return "date"
+    if pd.api.types.is_numeric_dtype(column):
+        return "number"
+    sample = _sample(column)
+    # Most columns of a wide table are plain numbers, which need no look at each cell.
+    with suppress(ValueError, TypeError):
+        if np.isfinite(sample.astype(float)).all() and "_" not in str(sample[0]):
+            return "number"
+    kind = column_kind(map(cell_text, sample))
+    return kind if kind != "missing" else column_kind(map(cell_text, column))
 
 
 def open_table(path: Path, **options: Unpack[TableOptions]) -> Table:

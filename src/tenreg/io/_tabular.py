@@ -64,7 +64,7 @@ def _with_ids(
     id, spare, is_numbered = find_ids(table, id, [*chosen, *skipped], known, must_tell=not chosen)
     spare = [name for name in spare if not (keeps_codes and name) or table.cells[name].is_unique]
     left_out = {id, *skipped, *spare}
-    names = chosen or [name for name in table.names if name not in left_out]
+    names = chosen or [name for name in table.data_columns() if name not in left_out]
     if not names and not skipped and (names := [n for n in table.names if n and n != id][-1:]):
         table.notes.append(f"Column {names[0]!r} is the only one that could be data.")
     if not names:
@@ -78,9 +78,10 @@ def transposed_array(
     table: Table, id: str | None, columns: Sequence[str] | None, known: Known
 ) -> ArrayData:
     """Read a column for each sample. `id` names the rows' labels, such as wavelengths."""
-    names = [name for name in table.names if name]
+    names = table.data_columns()
     if id is None and not columns:
         id = _row_labels(table, names, known)
+        table.notes += [f"Column {id or 1!r} labels the rows."] * (id is not None)
     id = None if id is None or (id == NO_ID and id not in names) else table.find(id)
     names = table.find_all(columns) if columns else [name for name in names if name != id]
     table.note_unused([id, *names])
@@ -92,24 +93,25 @@ def transposed_array(
 
 
 def _row_labels(table: Table, names: list[str], known: Known) -> str | None:
-    first = names[0]
-    if table.kind(first) == "number" and not any(first in ids for ids in known):
-        steps = np.diff(table.numbers(first))
-        is_scale = (steps > 0).all() or (steps < 0).all()
-        is_even = np.allclose(steps, np.median(steps), rtol=0.2, atol=0)
-        if not (is_scale and len(steps) > 2 and (is_even or are_known(np.array(names), known))):
-            if is_scale and len(steps) > 5:
-                raise ValueError(
-                    f"column {first!r} could label the rows or be a sample; give id={first!r} or "
-                    f"id={NO_ID!r}"
-                )
-            first = ""
-    elif table.kind(first) == "number":
-        first = ""
-    if first not in table.names:
-        return None
-    table.notes.append(f"Column {first or 1!r} labels the rows.")
-    return first
+    """Return the column at either end that is no sample: text, or a scale."""
+    are_named = are_known(np.array(names), known)
+    for name in (names[0], names[-1]) if names else ():
+        if table.kind(name) in ("text", "date"):
+            return name
+        values = table.numbers(name)
+        steps = np.diff(values)[~np.isnan(np.diff(values))]
+        if any(name in ids for ids in known) or not len(steps) or steps.min() * steps.max() <= 0:
+            continue
+        is_long = len(steps) > 5
+        is_even = np.allclose(steps, np.median(steps), rtol=0.2 if is_long else 1e-6, atol=0)
+        if are_named or (is_even and len(steps) > 1):
+            return name
+        if is_long:
+            raise ValueError(
+                f"column {name!r} could label the rows or be a sample; give id={name!r} or "
+                f"id={NO_ID!r}"
+            )
+    return "" if "" in table.names else None
 
 
 def _keys(table: Table, name: str) -> np.ndarray:
@@ -146,7 +148,9 @@ def pivoted_array(
         id = _only(named, table, "id")
     id = table.find(id)
     if value is None:
-        value = _only([name for name in table.names if name not in (id, "", *axes)], table, "value")
+        value = _only(
+            [name for name in table.data_columns() if name not in (id, *axes)], table, "value"
+        )
     _check_roles([id, *axes, value])
     table.note_unused([id, *axes, value])
     factors = [pd.factorize(ids_in(table, id))]
@@ -206,7 +210,7 @@ def read_long(
         table = open_table(file, **options)
         names = table.find_all(categories or [])
         weight = None if weight is None else table.find(weight)
-        free = [name for name in table.names if name and name not in (*names, weight)]
+        free = [name for name in table.data_columns() if name not in (*names, weight)]
         if value is True:
             value = _only([name for name in free if table.kind(name) == "number"], table, "value")
         measured = [table.find(value) if value else None, weight]

@@ -21,7 +21,7 @@ def namespace(array: Array) -> Any:
 
 def is_device_array(array: Any) -> bool:
     """Say whether `array` belongs to an in-memory array library other than NumPy."""
-    return not isinstance(array, np.ndarray) and hasattr(array, "__dlpack_device__")
+    return not isinstance(array, np.ndarray | np.generic) and hasattr(array, "__dlpack_device__")
 
 
 def like(values: Any, reference: Array) -> Array:
