@@ -15,10 +15,10 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_p
 from sklearn.utils.estimator_checks import check_estimator
 
 from tenreg.datasets import load_flight_delays
-from tenreg.designs import cells
 from tenreg.models.pairwise.estimator import PairwiseRegression
-from tenreg.solvers.pairs import solver, spectrum, terms
+from tenreg.solvers.pairs import effects, solver, spectrum, terms
 
+pytestmark = pytest.mark.filterwarnings("ignore:Rows with an unseen level")
 NAMES = ["user", "item", "day", "shop"]
 
 
@@ -74,7 +74,7 @@ def storage(request, monkeypatch):
         monkeypatch.setattr(solver, "pair_term", terms.FactoredPairTerm)
         monkeypatch.setattr(terms, "SPARE_DIRECTIONS", 2)
         monkeypatch.setattr(spectrum, "MAX_EXACT_SIDE", 0)
-        monkeypatch.setattr(cells, "MAX_LEVELS_TO_INVERT", 0)
+        monkeypatch.setattr(effects, "MAX_LEVELS_TO_INVERT", 0)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -259,7 +259,7 @@ def test_search_equals_a_loop_of_fits():
 
 def test_search_waits_for_a_pair_that_enters_late():
     table, y = make_table((20, 15, 10), n=1500)
-    settings = {"pair_weights": {("user", "item"): 100}, "cv": 3}
+    settings = {"pair_weights": {("user", "item"): 100}, "cv": 3, "shrink": False}
     model = PairwiseRegression(**settings).fit(table, y)
     errors = model.mse_path_.mean(axis=1)
     assert np.count_nonzero(np.diff(errors[: errors.argmin()]) > 0) >= 3
@@ -276,7 +276,8 @@ def test_grid_extends_itself():
 def test_additive_values_give_an_empty_model(storage, slope):
     table, _ = make_table()
     y = 0.1 + slope * table["item"]
-    model = PairwiseRegression().fit(table, y)
+    np.testing.assert_allclose(PairwiseRegression().fit(table, y).predict(table), y, atol=1e-5)
+    model = PairwiseRegression(shrink=False).fit(table, y)
     assert model.alpha_max_ == 0 == model.dual_gap_ and np.isfinite(model.alphas_).all()
     np.testing.assert_allclose(model.predict(table), y)
     assert "Every pair term is zero" in model.summary()

@@ -1,13 +1,15 @@
-"""The observed cells of a table of category columns, held without one-hot columns."""
+"""The distinct rows of a long table, and the entries of each pair's matrix that they touch."""
 
-from itertools import combinations
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations_with_replacement, product
+from operator import add
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import cg
 
-# Up to this many levels in all, the main effects' normal equations are inverted once.
-MAX_LEVELS_TO_INVERT = 600
+type Pair = tuple[int, int]
+
 # Gathered factor rows are multiplied in pieces that stay in the processor's cache.
 ENTRIES_PER_PIECE = 2**16
 
@@ -29,21 +31,39 @@ def sample_product(
     return entries
 
 
-class PairCells:
-    """The entries of one pair's matrix that the table touches, in row-major order."""
+def indicators(codes: np.ndarray, size: int, values: np.ndarray | float = 1.0) -> sparse.csr_array:
+    """Return the sum of the one-hot matrices of ``(slots, rows)`` codes, times each row's value."""
+    slots, rows = codes.shape
+    entries = np.broadcast_to(values, codes.shape).T.ravel()
+    starts = np.arange(0, slots * rows + 1, slots, dtype=np.int32)
+    return sparse.csr_array((entries, codes.T.astype(np.int32).ravel(), starts), (rows, size))
 
-    def __init__(
-        self, rows: np.ndarray, cols: np.ndarray, shape: tuple[int, int], weights: np.ndarray
-    ) -> None:
+
+class PairCells:
+    """The entries of one pair's matrix that the table touches, in row-major order.
+
+    Each cell of the table adds one entry for each slot: each way to pick the pair from its columns.
+
+    Attributes
+    ----------
+    entry_of_cell : (slots, cells) array of int
+    """
+
+    def __init__(self, rows: np.ndarray, cols: np.ndarray, shape: tuple[int, int]) -> None:
         self.shape = shape
         self.flat, self.entry_of_cell = np.unique(rows * shape[1] + cols, return_inverse=True)
         self.rows, self.cols = (part.astype(np.int32) for part in np.divmod(self.flat, shape[1]))
         self._row_starts = np.searchsorted(self.rows, np.arange(shape[0] + 1)).astype(np.int32)
-        self.weights = self.totals(weights)
 
     def totals(self, per_cell: np.ndarray) -> np.ndarray:
         """Sum one value per cell of the table into one per entry."""
-        return np.bincount(self.entry_of_cell, per_cell, len(self.flat))
+        return reduce(
+            add, (np.bincount(own, per_cell, len(self.flat)) for own in self.entry_of_cell)
+        )
+
+    def spread(self, entries: np.ndarray) -> np.ndarray:
+        """Apply the transpose of `totals`."""
+        return reduce(add, map(entries.take, self.entry_of_cell))
 
     def as_sparse(self, entries: np.ndarray) -> sparse.csr_array:
         return sparse.csr_array((entries, self.cols, self._row_starts), shape=self.shape)
@@ -54,102 +74,55 @@ class PairCells:
         return matrix.reshape(self.shape)
 
 
-class ObservedCells:
-    """Rows of a long table merged into distinct cells, with the main effects as free terms.
+class Cells:
+    """Rows of a long table, merged where they are equal.
 
     Parameters
     ----------
-    codes : array of shape (n_columns, n_rows)
-        Level numbers. In each column, every number from 0 to the largest must occur.
-    y, weights : arrays of shape (n_rows,)
-        Values and positive weights.
+    codes : (category columns, rows) array
+        Level numbers, from zero.
+    numbers : (numeric columns, rows) array
+    families : sequence of int
+        For each category column, the first that shares its levels and its terms.
 
     Attributes
     ----------
-    weights : each cell's share of the total weight.
-    target : the cells' means, less their best fit by main effects.
-    within_loss : the loss from scatter inside cells, which no model can remove.
-    exact : whether every projection so far reached working precision.
+    of_row : (rows,) array of int
+    slots : dict
+        By family, the ``(columns, cells)`` codes of its columns.
+    sizes : dict
+        By family, its number of levels.
+    pairs : dict of PairCells
+        By pair of families. One of several columns also pairs with itself.
     """
 
-    def __init__(self, codes: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        weights = weights / weights.sum()
-        self._mean = float(weights @ y)
-        centred = y - self._mean
-        cell_of_row, representatives = _number_cells(codes)
-        self.codes = np.ascontiguousarray(codes[:, representatives], dtype=np.int64)
-        self.sizes = [int(column.max()) + 1 for column in self.codes]
-        self.weights = np.bincount(cell_of_row, weights)
-        self._cell_means = np.bincount(cell_of_row, weights * centred) / self.weights
-        self.within_loss = float(weights @ (centred - self._cell_means[cell_of_row]) ** 2) / 2
-        self.pairs = {
-            (a, b): PairCells(
-                self.codes[a], self.codes[b], (self.sizes[a], self.sizes[b]), self.weights
-            )
-            for a, b in combinations(range(len(codes)), 2)
-        }
-        self.exact = True
-        self._prepare_normal_equations()
-        self.target = self.remove_main_effects(self._cell_means)
-        # An additive y leaves only rounding error, which pair terms must not be fitted to.
-        rounding = 1e-22 * self.mean_square(self._cell_means) + 1e-30 * self._mean**2
-        if self.mean_square(self.target) <= rounding:
-            self.target = np.zeros_like(self.target)
+    def __init__(self, codes: np.ndarray, numbers: np.ndarray, families: Sequence[int]) -> None:
+        self.of_row, first = _number_cells(np.vstack([codes, numbers]))
+        codes, self.numbers = codes[:, first].astype(np.intp), numbers[:, first]
+        self.slots = {own: codes[np.equal(families, own)] for own in dict.fromkeys(families)}
+        self.sizes = {own: int(slots.max()) + 1 for own, slots in self.slots.items()}
+        self.count = len(first)
+        self.pairs: dict[Pair, PairCells] = {}
+        for a, b in combinations_with_replacement(self.slots, 2):
+            ways = product(range(len(self.slots[a])), range(len(self.slots[b])))
+            if picks := [(i, j) for i, j in ways if a != b or i != j]:
+                rows, cols = map(list, zip(*picks, strict=True))
+                shape = self.sizes[a], self.sizes[b]
+                self.pairs[a, b] = PairCells(self.slots[a][rows], self.slots[b][cols], shape)
 
-    def mean_square(self, per_cell: np.ndarray) -> float:
-        return float((self.weights * per_cell) @ per_cell)
+    def totals(self, per_row: np.ndarray) -> np.ndarray:
+        """Sum one value per row into one per cell."""
+        return np.bincount(self.of_row, per_row, self.count)
 
-    def remove_main_effects(self, per_cell: np.ndarray) -> np.ndarray:
-        """Return the residual of weighted least squares on the intercept and main effects."""
-        residual = per_cell.copy()
-        for effect, column in zip(self._solve_effects(per_cell), self.codes, strict=True):
-            residual -= effect.take(column)
-        return residual
-
-    def free_terms(self, interactions: np.ndarray) -> tuple[float, list[np.ndarray]]:
-        """Return the best intercept and zero-sum main effects, given the pair terms' fit."""
-        effects = self._solve_effects(self._cell_means - interactions)
-        intercept = self._mean + sum(float(effect.mean()) for effect in effects)
-        return intercept, [effect - effect.mean() for effect in effects]
-
-    def _prepare_normal_equations(self) -> None:
-        level_weights = self._level_totals(self.weights)
-        starts = np.cumsum([0, *self.sizes])
-        self._columns = [slice(starts[a], starts[a + 1]) for a in range(len(self.sizes))]
-        # A unit diagonal keeps rare levels as accurate as common ones.
-        self._scale = 1 / np.sqrt(level_weights)
-        blocks: list[list[sparse.sparray | None]] = [[None] * len(self.sizes) for _ in self.sizes]
-        for a, size in enumerate(self.sizes):
-            blocks[a][a] = sparse.eye_array(size, format="csr")
-        for (a, b), pair in self.pairs.items():
-            scale = self._scale[starts[a] + pair.rows] * self._scale[starts[b] + pair.cols]
-            block = pair.as_sparse(pair.weights * scale)
-            blocks[a][b], blocks[b][a] = block, block.T.tocsr()
-        self._gram = sparse.block_array(blocks, format="csr")
-        self._inverse = None
-        if starts[-1] <= MAX_LEVELS_TO_INVERT:
-            self._inverse = np.linalg.pinv(self._gram.toarray(), rtol=1e-12, hermitian=True)
-
-    def _level_totals(self, per_cell: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.bincount(column, per_cell) for column in self.codes])
-
-    def _solve_effects(self, per_cell: np.ndarray) -> list[np.ndarray]:
-        totals = self._scale * self._level_totals(self.weights * per_cell)
-        if self._inverse is not None:
-            solution = self._inverse @ totals
-        else:
-            # The system is singular, so iterating below rounding error would diverge.
-            accuracy = 1e-13 * np.sqrt(self.mean_square(per_cell))
-            solution, failed = cg(self._gram, totals, rtol=0.0, atol=accuracy)
-            self.exact = self.exact and not failed
-        effects = self._scale * solution
-        return [effects[column] for column in self._columns]
+    def level_totals(self, family: int, per_cell: np.ndarray) -> np.ndarray:
+        """Sum one value per cell into one per level."""
+        return per_cell @ indicators(self.slots[family], self.sizes[family])
 
 
-def _number_cells(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _number_cells(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's cell number, and one row for each cell."""
-    order = np.lexsort(codes[::-1])
-    starts_cell = np.r_[True, np.diff(codes[:, order], axis=1).any(axis=0)]
+    order = np.lexsort(columns[::-1])
+    starts_cell = np.r_[True, np.diff(columns[:, order], axis=1).any(axis=0)]
     cell_of_row = np.empty(len(order), dtype=np.intp)
     cell_of_row[order] = np.cumsum(starts_cell) - 1
     return cell_of_row, order[starts_cell]

@@ -1,31 +1,10 @@
 """What the readers return."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-_SAMPLE_NAME = re.compile(
-    r"(sample|subject|participant|patient|trial|obs|observation)s?([ _.-]?ids?)?|ids?", re.I
-)
-# Such as SubjID, patient_no and eid, but not lipid.
-_ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(ids?|key)|[erps]id|(subj(ect)?|sub|participant|patient|pat|pt|sample"
-    r"|case|record|row)[ _.-]?(ids?|no|nr|num|number|code|names?)\.?|subj|(row_?)?index"
-    r"|unnamed: \d+)|.*[a-z](ID|Id)s?"
-)
-
-
-def names_samples(name: str) -> bool:
-    """Tell whether a column, variable or dimension is called as sample ids usually are."""
-    return _SAMPLE_NAME.fullmatch(name) is not None
-
-
-def hints_ids(name: str) -> bool:
-    """Tell whether a name is that of ids or codes, of the samples or of something else."""
-    return names_samples(name) or _ID_NAME.fullmatch(name) is not None
 
 
 @dataclass(frozen=True, eq=False)

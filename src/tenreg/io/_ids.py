@@ -8,9 +8,10 @@ import pandas as pd
 
 from tenreg.io._cells import cell_text
 from tenreg.io._checks import listing
-from tenreg.io._data import ArrayData, hints_ids, names_samples
+from tenreg.io._data import ArrayData
 from tenreg.io._dates import parse_dates
 from tenreg.io._table import Table
+from tenreg.models.inputs.names import hints_ids, names_samples
 
 #: The id= that says that a table has none.
 NO_ID = "none"

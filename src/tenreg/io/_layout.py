@@ -8,7 +8,7 @@ import pandas as pd
 
 from tenreg.io._cells import Kind, Row, column_kind, kind_of, to_number
 from tenreg.io._checks import listing
-from tenreg.io._data import hints_ids
+from tenreg.models.inputs.names import hints_ids
 
 _SAMPLED_ROWS = 60
 _VALUES = ("number", "date")

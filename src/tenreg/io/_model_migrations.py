@@ -51,8 +51,28 @@ def _from_version_1(model: Any) -> None:
 
 def _from_version_2(model: Any) -> None:
     """`coef_` was the tensor whatever the shape of X, and X had no gaps to fill."""
+    if hasattr(model, "main_effects_"):
+        _to_shrinkable(model)
     if not hasattr(model, "loss_type"):
         return
     model.tensor_, model.means_, model.n_filled_ = vars(model).pop("coef_"), None, 0
     if hasattr(model, "best_estimator_"):
         _from_version_2(model.best_estimator_)
+
+
+def _to_shrinkable(model: Any) -> None:
+    """A pairwise model read every column as categories, shrank nothing and kept no errors."""
+    model.shrink, model.numeric, model.symmetric_ = False, [], []
+    model.columns_ = dict.fromkeys(model.main_effects_, "category")
+    for name in (
+        "cell_effects",
+        "centres",
+        "counts",
+        "level_slopes",
+        "shrinkage",
+        "slopes",
+        "strengths",
+    ):
+        setattr(model, f"{name}_", {})
+    model.members_ = model.held_out_ = model.held_out_spreads_ = None
+    model.expected_error_ = model.main_error_ = model.empty_error_ = None

@@ -8,9 +8,10 @@ from math import prod
 import numpy as np
 
 from tenreg.io._checks import find_name, listing
-from tenreg.io._data import ArrayData, hints_ids, names_samples
+from tenreg.io._data import ArrayData
 from tenreg.io._ids import NO_ID, Known, are_known, as_text
 from tenreg.io._variables import Variable
+from tenreg.models.inputs.names import hints_ids, names_samples
 
 
 @dataclass(frozen=True)

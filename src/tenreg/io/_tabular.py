@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tenreg.io._checks import FilePath, listing, naming
-from tenreg.io._data import ArrayData, LongData, hints_ids, names_samples
+from tenreg.io._data import ArrayData, LongData
 from tenreg.io._dates import parse_dates
 from tenreg.io._ids import NO_ID, Known, are_known, counts_rows, find_ids, ids_in
 from tenreg.io._table import Table, TableOptions, open_table
+from tenreg.models.inputs.names import hints_ids, names_samples
 from tenreg.numerics.memory import check_memory
 
 

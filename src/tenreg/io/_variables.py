@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.io._checks import find_name, listing, parsing
-from tenreg.io._data import hints_ids
+from tenreg.models.inputs.names import hints_ids
 from tenreg.numerics.memory import check_memory
 
 _PARTNERS = {"x": "y", "y": "x"}

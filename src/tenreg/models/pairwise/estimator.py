@@ -1,44 +1,59 @@
-"""Main effects and low-rank pair interactions for a long table of category columns."""
+"""Main effects and low-rank pair interactions for a long table."""
 
-from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from tenreg.designs.cells import ObservedCells
+from tenreg.inference.held_out import HeldOut
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import (
     checked_alpha,
-    checked_count,
     checked_settings,
+    checked_switch,
     warn_if_unconverged,
 )
-from tenreg.models.pairwise.search import resolve_pair_weights, search_alpha, table_folds
-from tenreg.models.pairwise.table import LongTable, encode, level_numbers, read_training_table
+from tenreg.models.pairwise.fitted import FittedPairwise
+from tenreg.models.pairwise.recipes import Recipe, Training
+from tenreg.models.pairwise.search import Search, Trial
+from tenreg.models.pairwise.summary import describe
+from tenreg.models.pairwise.table import read_training_table
+from tenreg.numerics.cores import threads_for
+from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
-from tenreg.solvers.pairs.solver import PairSolver, PairwiseEffects
+from tenreg.selection.grids import is_count
+from tenreg.selection.validation import MANY_ROWS
+from tenreg.solvers.pairs.effects import Effect
+from tenreg.solvers.pairs.problem import Terms
 
 
 @dataclass(eq=False, repr=False)
-class PairwiseRegression(RegressorMixin, BaseEstimator):
-    """Predict a value from category columns by main effects and low-rank pair terms.
+class PairwiseRegression(FittedPairwise):
+    """Predict a value from a long table by main effects, slopes and low-rank pair terms.
 
-    Minimises ``1/(2 sum w) sum w (y - intercept - main effects - pair terms)^2`` plus ``alpha``
-    times the sum of the nuclear norms of the doubly centred pair matrices.
+    Each fit minimises ``1/(2 sum w) sum w (y - intercept - effects - pair terms)^2`` plus ridge
+    penalties on the effects, plus ``alpha`` times a weighted sum of the pairs' nuclear norms.
 
     Parameters
     ----------
     alpha : float or "cv"
-        Strength of the penalty. Zero gives least squares with the smallest pair terms.
+        Strength of the norms. Zero gives least squares with the smallest pair terms.
+    shrink : bool or "auto"
+        Learn a ridge for each column's effects, and weight the norms by the levels' frequencies and
+        each pair's noise. A search then sets each pair's strength apart, and averages fits.
+        "auto" does so unless values of alpha are given. False leaves effects unpenalized.
+    numeric : "auto" or list
+        The columns that enter as numbers; the others are then categories. "auto" also finds times,
+        and leaves out unique ids.
+    symmetric : list, optional
+        Columns that share their levels and may be swapped, such as two drugs.
     pair_weights : None, "balanced" or dict
-        A factor on each pair's norm. "balanced" evens out pairs of different sizes. A dict maps
-        pairs of column names to positive numbers: 1 if absent, ``inf`` to leave the pair out.
+        A factor on each pair's norm. "balanced" evens out pairs of different sizes, as `shrink`
+        does anyway. A dict maps pairs of column names to positive numbers: 1 if absent, ``inf`` to
+        leave the pair out.
     alphas : int or array
         The number of alphas from ``alpha_max_`` down to ``eps`` times it, or the values to try.
         Given a number, the search stops once the error has turned up, and goes on past ``eps``
@@ -47,7 +62,7 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
         The end of the grid, as a fraction of ``alpha_max_``.
     cv : int, splitter, iterable of splits or "auto"
         "auto" is 5 folds, or as many as there are groups. Those and an integer shuffle the rows and
-        respect ``groups``.
+        respect ``groups``. Under `shrink`, "auto" uses only the first folds of a large table.
     tol : float
         The relative duality gap to reach.
     max_iter : int
@@ -64,16 +79,35 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
         By column name, then by label. Each sums to zero.
     factors_ : dict of [DataFrame, DataFrame]
         ``left, right = factors_[a, b]`` are indexed by label; the pair term is ``left @ right.T``.
-    singular_values_, ranks_ : dict
-        By pair of column names.
+    cell_effects_ : dict of Series
+        For a large pair whose combinations recur, what each adds to that product.
+    singular_values_ : dict
+        Of the product, by pair of column names.
+    slopes_, centres_ : dict of float
+        By numeric column, which adds ``slope * (x - centre)``. Dates count days.
+    level_slopes_ : dict of Series
+        By numeric and category column: what each level adds to the slope.
+    columns_ : dict
+        How each column was read: "category", "number", "time" or "unused".
+    counts_, shrinkage_ : dict
+        By column: each level's rows, and the number of rows at which an effect is halved.
+    members_ : DataFrame or None
+        After a search, the convex fits and the `weight` of what each adds to the main effects.
+    ranks_, strengths_ : dict
+        By pair: the rank of the first member's low-rank part, and the multiple of its norm.
     alpha_, alpha_max_ : float
-        The alpha used, and the smallest one that gives no pair terms.
+        The first member's alpha, and the smallest that leaves no low-rank part.
     alphas_, mse_path_ : arrays of shape (n_alphas,) and (n_alphas, n_folds)
-        The search, with ``alpha="cv"`` only.
+        Its path, with ``alpha="cv"`` only.
+    expected_error_, main_error_, empty_error_ : float or None
+        After a search, the held-out mean squared errors of the model, of its effects without pair
+        terms, and of the mean.
+    held_out_ : HeldOut or None
+        Some of those predictions.
     dual_gap_ : float
-        ``(primal - dual) / primal`` of the returned model.
+        The largest ``(primal - dual) / primal`` among the members.
     converged_ : bool
-        Whether the fit, and every fit of the search, reached ``tol``.
+        Whether they reached ``tol``; without `shrink`, also every fit of the search.
     certified_ : bool
         Whether the gap is a proved bound. It is an estimate at ``alpha=0``, and where both columns
         of a pair have more than 8,000 levels.
@@ -82,6 +116,9 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
 
     alpha: Any = "cv"
     _: KW_ONLY
+    shrink: Any = "auto"
+    numeric: Any = "auto"
+    symmetric: Any = None
     pair_weights: Any = None
     alphas: Any = 25
     eps: float = 1e-3
@@ -92,137 +129,121 @@ class PairwiseRegression(RegressorMixin, BaseEstimator):
     random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit to a table ``X`` of 2 or more category columns and one value per row.
+        """Fit to a table ``X`` of 2 or more columns and one value per row.
 
         Rows that share a label in ``groups`` stay in one fold of the search for alpha.
         """
         settings = checked_settings(self.tol, self.max_iter, self.random_state)
-        alpha, table = checked_alpha(self.alpha, "cv"), read_training_table(X, y, sample_weight)
-        solver, search = self._solver(table, settings.seed), None
-        if alpha is None:
-            weights = resolve_pair_weights(self.pair_weights, table)
-            groups = same_samples(X, groups, "groups")
-            folds = table_folds(table, self.cv, groups, weights, settings.seed)
-            with Progress(self.verbose) as progress:
-                search = search_alpha(
-                    folds, self.alphas, self.eps, solver.alpha_max, settings, progress
-                )
-            del folds
-            alpha = float(search.alphas[search.best])
-        final = solver.solve(alpha, settings)
+        alpha = checked_alpha(self.alpha, "cv")
+        data = self._training(X, y, sample_weight, alpha is None and is_count(self.alphas))
+        if data.is_shrunk and alpha == 0:
+            raise ValueError("alpha=0 is plain least squares, so it needs shrink=False.")
         for stale in ("alphas_", "mse_path_", "feature_names_in_"):
             self.__dict__.pop(stale, None)
-        if search:
-            self.alphas_, self.mse_path_ = search.alphas, search.mse_path
-        self._store(solver.effects(), table)
-        self.alpha_, self.alpha_max_ = alpha, solver.alpha_max
-        self.dual_gap_, self.certified_ = final.gap, final.certified
-        self.n_iter_ = max(final.n_iter, 1)
-        worst_gap = max(final.gap, search.worst_gap if search else 0.0)
-        self.converged_ = warn_if_unconverged(worst_gap, settings, "Raise max_iter or alpha.")
+        self.members_ = self.held_out_ = self.held_out_spreads_ = None
+        self.expected_error_ = self.main_error_ = self.empty_error_ = None
+        # The products are thin, so BLAS's threads would only wait for one another.
+        with Progress(self.verbose) as progress, threads_for(0):
+            recipes = list(data.recipes(self.pair_weights))
+            self._store_shrinkage(data, recipes[0])
+            if alpha is None:
+                search = Search(data, self.cv, same_samples(X, groups, "groups"), settings)
+                for recipe in recipes:
+                    search.follow(recipe, self.alphas, self.eps, progress)
+                members, gap = self._choose(search), search.worst_gap
+            else:
+                members, gap = [(Trial(recipes[-1], alpha, recipes[-1].pair_weights), 1.0)], 0.0
+            progress.stage("Fitting", len(members))
+            self._fit_members(data, members, recipes[0].effects, settings, progress)
+        gap = max(gap, self.dual_gap_)
+        self.converged_ = warn_if_unconverged(gap, settings, "Raise max_iter or alpha.")
         return self
 
     def alpha_max(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the smallest alpha at which every pair term is zero. Needs no fit."""
-        seed = checked_settings(self.tol, self.max_iter, self.random_state).seed
-        return self._solver(read_training_table(X, y, sample_weight), seed).alpha_max
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict each row. The terms that involve an unseen level are left out."""
-        check_is_fitted(self, "factors_")
-        levels = {name: effect.index for name, effect in self.main_effects_.items()}
-        return self._effects().predict(encode(X, levels))
-
-    def top_k(
-        self,
-        column: Hashable,
-        given: Mapping[Hashable, Any] | None = None,
-        k: int = 10,
-        *,
-        exclude: Iterable[Any] = (),
-        largest: bool = True,
-    ) -> pd.Series:
-        """Return the ``k`` levels of ``column`` with the largest predictions, best first.
-
-        ``given`` maps other columns to one label each; those it omits are averaged over their
-        levels. Labels in ``exclude`` are skipped. ``largest=False`` ranks from the smallest.
-        """
-        check_is_fitted(self, "factors_")
-        k = checked_count("k", k)
-        names, context = list(self.main_effects_), dict({} if given is None else given)
-        if unknown := [name for name in (column, *context) if name not in names]:
-            raise ValueError(f"The model has no columns {unknown}; it has {names}.")
-        if column in context:
-            raise ValueError(f"{column!r} is the column to rank, so it cannot also be given.")
-        candidates = self.main_effects_[column].index
-        codes = np.full((len(names), len(candidates)), -1)
-        codes[names.index(column)] = np.arange(len(candidates))
-        for name, label in context.items():
-            codes[names.index(name)] = level_numbers([label], self.main_effects_[name].index)
-        scores = pd.Series(self._effects().predict(codes), candidates, name="prediction")
-        skipped = level_numbers(
-            [exclude] if isinstance(exclude, str) else list(exclude), candidates
-        )
-        scores = scores[~np.isin(np.arange(len(scores)), skipped)]
-        return scores.sort_values(ascending=not largest, kind="stable").head(k)
+        """Return the smallest numeric alpha that leaves no low-rank part. Needs no fit."""
+        *_, recipe = self._training(X, y, sample_weight, False).recipes(self.pair_weights)
+        return recipe.alpha_max
 
     def summary(self) -> str:
         """Describe the fit and the size of each term, as root mean square over its levels."""
         check_is_fitted(self, "factors_")
-        sizes = {name: len(effect) for name, effect in self.main_effects_.items()}
-        terms = {
-            str(name): (str(sizes[name]), "", np.sqrt(np.mean(effect**2)))
-            for name, effect in self.main_effects_.items()
-        }
-        for (a, b), values in self.singular_values_.items():
-            size = np.sqrt(values @ values / (sizes[a] * sizes[b]))
-            terms[f"{a} x {b}"] = (f"{sizes[a]} x {sizes[b]}", str(len(values)), size)
-        rows = pd.DataFrame(list(terms.values()), list(terms), ["levels", "rank", "rms"])
-        origin = ", chosen by cross-validation" if hasattr(self, "alphas_") else ""
-        proof = "certified" if self.certified_ else "estimated"
-        lines = [
-            f"PairwiseRegression: alpha {self.alpha_:.4g}{origin}; alpha_max {self.alpha_max_:.4g}",
-            f"{'Converged' if self.converged_ else 'Not converged'} after {self.n_iter_} steps; "
-            f"relative gap {self.dual_gap_:.2g} ({proof})",
-            f"Intercept {self.intercept_:.4g}",
-            rows.to_string(float_format="{:.4g}".format),
-        ]
-        if not any(self.ranks_.values()):
-            lines.append("Every pair term is zero: the model is its main effects alone.")
-        return "\n".join(lines)
+        return describe(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
-    def _solver(self, table: LongTable, seed: int) -> PairSolver:
-        cells = ObservedCells(table.codes, table.y, table.weights)
-        weights = resolve_pair_weights(self.pair_weights, table)
-        return PairSolver(cells, weights, np.random.default_rng(seed))
+    def _training(self, X: Any, y: Any, sample_weight: Any, is_tuned: bool) -> Training:
+        seed = checked_settings(self.tol, self.max_iter, self.random_state).seed
+        shrinks = checked_switch("shrink", self.shrink)
+        table = read_training_table(X, y, sample_weight, self.numeric, self.symmetric)
+        return Training(table, is_tuned if shrinks is None else shrinks, seed)
 
-    def _store(self, effects: PairwiseEffects, table: LongTable) -> None:
-        names, levels = table.names, table.levels
-        self.n_features_in_ = len(names)
-        if all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
-        self.intercept_ = effects.intercept
-        self.main_effects_ = {
-            name: pd.Series(effect, index, name="effect")
-            for name, effect, index in zip(names, effects.main, levels, strict=True)
+    def _store_shrinkage(self, data: Training, recipe: Recipe) -> None:
+        ridges, table = recipe.shrinkage.ridges, data.table
+        self.shrinkage_ = {
+            name: ridges[Effect("main", (family,))] * len(data.y)
+            for name, family in zip(table.levels, table.families, strict=True)
+            if data.is_shrunk
         }
-        self.factors_, self.singular_values_, self.ranks_ = {}, {}, {}
-        for (a, b), (left, right) in effects.factors.items():
-            pair = (names[a], names[b])
-            self.factors_[pair] = [pd.DataFrame(left, levels[a]), pd.DataFrame(right, levels[b])]
-            self.singular_values_[pair] = (left**2).sum(axis=0)
-            self.ranks_[pair] = left.shape[1]
 
-    def _effects(self) -> PairwiseEffects:
-        names = list(self.main_effects_)
-        factors = {}
-        for a, b in combinations(range(len(names)), 2):
-            left, right = self.factors_[names[a], names[b]]
-            factors[a, b] = (left.to_numpy(), right.to_numpy())
-        main = [effect.to_numpy() for effect in self.main_effects_.values()]
-        return PairwiseEffects(self.intercept_, main, factors)
+    def _choose(self, search: Search) -> list[tuple[Trial, float]]:
+        """Return the members, the best alone first, and keep what the search saw."""
+        members, predictions = search.members()
+        members.sort(key=lambda member: search.error(member[0].predictions))
+        path = [trial for trial in search.trials if trial.recipe is members[0][0].recipe]
+        self.alphas_ = np.array([trial.alpha for trial in path])
+        self.mse_path_ = np.array([search.by_fold(trial.predictions) for trial in path])
+        self.members_ = pd.DataFrame(
+            [(t.recipe.name, t.alpha, w, search.error(t.predictions)) for t, w in members],
+            columns=["candidate", "alpha", "weight", "mean_error"],
+        )
+        # Each weight was fitted to the held-out rows, which flatters their error (Mallows 1973).
+        widening = 1 + 2 * len(members) * float(search.shares @ search.shares)
+        self.expected_error_ = widening * search.error(predictions)
+        self.main_error_, self.empty_error_ = map(search.error, (search.main, search.empty()))
+        data, table = search.data, search.data.table
+        some = np.sort(np.random.default_rng(0).permutation(len(predictions))[:MANY_ROWS])
+        rows, samples = search.rows[some], np.flatnonzero(table.kept)
+        values = table.y[rows, None], predictions[some, None] + data.mean
+        shares = search.shares[some] / search.shares[some].sum()
+        self.held_out_ = HeldOut(samples[rows], *values, shares, widening**0.5)
+        counts = dict(zip(table.levels, search.level_counts()[:, some], strict=True))
+        self.held_out_spreads_ = self._spreads(counts) * np.ones(len(some))
+        return members
+
+    def _fit_members(
+        self,
+        data: Training,
+        members: list[tuple[Trial, float]],
+        main: Terms,
+        settings: Settings,
+        progress: Progress,
+    ) -> None:
+        """Solve each member on all the rows, from the one before on its path, and add them up."""
+        solvers = {trial.recipe: data.solver(trial.recipe) for trial, _ in members}
+        parts, ends, first = [(main, 1 - sum(weight for _, weight in members))], [], members[0][0]
+        for trial, weight in sorted(members, key=lambda member: -member[0].alpha):
+            solver = solvers[trial.recipe]
+            solver.reweigh(trial.pair_weights)
+            ends.append(solver.solve(trial.alpha, settings))
+            parts.append((solver.terms(), weight))
+            if trial is first:
+                ranks = solver.ranks
+            progress.advance()
+        self._store_terms(Terms.combined(parts), data)
+        family = dict(zip(data.table.levels, data.table.families, strict=True))
+        pairs = {
+            key: (min(both), max(both))
+            for key in self.factors_
+            for both in [[family[n] for n in key]]
+        }
+        self.ranks_ = {key: ranks.get(pair, 0) for key, pair in pairs.items()}
+        self.strengths_ = {
+            key: first.alpha * first.pair_weights.get(pair, np.inf) for key, pair in pairs.items()
+        }
+        self.alpha_, self.alpha_max_ = first.alpha, first.recipe.alpha_max
+        self.dual_gap_ = max(end.gap for end in ends)
+        self.certified_ = all(end.certified for end in ends)
+        self.n_iter_ = max(sum(end.n_iter for end in ends), 1)

@@ -1,4 +1,4 @@
-"""Checking a table of category columns, and turning its labels into level numbers."""
+"""Checking a long table, and turning its labels into level numbers."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -11,28 +11,39 @@ from sklearn.utils import column_or_1d
 
 from tenreg.models.inputs.frames import on_host
 from tenreg.models.inputs.labels import same_samples
+from tenreg.models.pairwise.columns import Kind, as_numbers, column_kinds, named_columns
+from tenreg.selection.options import is_auto
 
 
 @dataclass(frozen=True)
 class LongTable:
-    """The training rows of positive weight; ``kept`` marks them among the rows given."""
+    """The training rows of positive weight; ``kept`` marks them among the rows given.
 
-    names: list[Hashable]
-    levels: list[pd.Index]
+    `levels`, `families` and the rows of `codes` are for the category columns. Those that are
+    `symmetric` share the levels, and the family, of the first of them.
+    """
+
+    kinds: dict[Hashable, Kind]
+    symmetric: list[Hashable]
+    levels: dict[Hashable, pd.Index]
+    families: list[int]
     codes: np.ndarray
+    numbers: np.ndarray
     y: np.ndarray
     weights: np.ndarray
     kept: np.ndarray
 
 
-def read_training_table(table: Any, y: Any, sample_weight: Any) -> LongTable:
+def read_training_table(
+    table: Any, y: Any, sample_weight: Any, numeric: Any, symmetric: Any
+) -> LongTable:
     """Validate the arguments of ``fit`` and number each column's levels in sorted order."""
     frame = as_frame(table)
     _check_labels(frame)
     if frame.shape[1] < 2:
         raise ValueError(
             f"Found {frame.shape[1]} feature(s) (shape={frame.shape}) while a minimum of 2 is "
-            "required: pair terms need 2 or more category columns."
+            "required: pair terms need 2 or more columns."
         )
     if not len(frame):
         raise ValueError("The table has no rows.")
@@ -47,39 +58,56 @@ def read_training_table(table: Any, y: Any, sample_weight: Any) -> LongTable:
             raise ValueError("sample_weight must be non-negative and not all zero.")
     # A level seen only at weight zero must be unknown, as if its rows were not there.
     kept = weights > 0
-    codes, levels = [], []
-    for name, column in frame.items():
-        numbers, labels = pd.factorize(column[kept], sort=True)
-        if isinstance(labels, pd.CategoricalIndex):
-            labels = labels.astype(labels.categories.dtype)
-        codes.append(numbers)
-        levels.append(labels.rename(name))
+    frame, values = frame[kept], values[kept]
+    shared = named_columns(frame, symmetric, "symmetric")
+    kinds = column_kinds(frame, values, numeric)
+    if len(shared) == 1 or (
+        not is_auto(numeric) and {kinds[name] for name in shared} - {"category"}
+    ):
+        raise ValueError(
+            f"symmetric must name two or more columns of categories; got {symmetric!r}."
+        )
+    kinds |= dict.fromkeys(shared, "category")
+    if set(kinds.values()) == {"unused"}:
+        raise ValueError("Every column has a new label in almost every row, so none can be fitted.")
+    levels = {}
+    for name in (name for name, kind in kinds.items() if kind == "category"):
+        labels = pd.concat([frame[own] for own in (shared if name in shared else [name])])
+        found = pd.factorize(labels, sort=True)[1]
+        if isinstance(found, pd.CategoricalIndex):
+            found = found.astype(found.categories.dtype)
+        levels[name] = found.rename(name)
+    codes, numbers = encode(frame, kinds, levels)
+    families = [list(levels).index(shared[0] if name in shared else name) for name in levels]
+    if shared:
+        codes |= zip(shared, np.sort([codes[name] for name in shared], axis=0), strict=True)
+    arrays = (np.reshape(list(own.values()), (-1, len(frame))) for own in (codes, numbers))
     return LongTable(
-        list(frame.columns), levels, np.array(codes), values[kept], weights[kept], kept
+        kinds, shared, levels, families, next(arrays), next(arrays), values, weights[kept], kept
     )
 
 
-def encode(table: Any, levels: dict[Hashable, pd.Index]) -> np.ndarray:
-    """Return level numbers of shape (n_columns, n_rows), with -1 for unseen labels.
+def encode(
+    table: Any, kinds: dict[Hashable, Kind], levels: dict[Hashable, pd.Index]
+) -> tuple[dict[Hashable, np.ndarray], dict[Hashable, np.ndarray]]:
+    """Return the level numbers of each category column, with -1 if unseen, and the numbers.
 
     Columns are matched by name where both sides have names, and otherwise by position.
     """
-    frame, names = as_frame(table), list(levels)
-    absent = [name for name in names if name not in frame.columns]
-    if not absent and _has_names(names):
-        frame = frame[names]
-    elif _has_names(names) and _has_names(list(frame.columns)):
+    frame, names = as_frame(table), list(kinds)
+    used = [name for name in names if kinds[name] != "unused"]
+    absent = [name for name in used if name not in frame.columns]
+    if absent and _has_names(names) and _has_names(list(frame.columns)):
         raise ValueError(f"The table lacks the columns {absent}; it has {list(frame.columns)}.")
-    elif frame.shape[1] != len(names):
+    if (absent or not _has_names(names)) and frame.shape[1] != len(names):
         raise ValueError(
             f"X has {frame.shape[1]} features, but PairwiseRegression is expecting {len(names)} "
             "features as input."
         )
-    elif not absent:
-        frame = frame[names]
+    frame = (frame.set_axis(names, axis=1) if absent else frame)[used]
     _check_labels(frame)
-    columns = (column for _, column in frame.items())
-    return np.array([level_numbers(*both) for both in zip(columns, levels.values(), strict=True)])
+    codes = {name: level_numbers(frame[name], own) for name, own in levels.items()}
+    return codes, {n: as_numbers(frame[n], kinds[n]) for n in used if n not in levels}
 
 
 def level_numbers(labels: Any, levels: pd.Index) -> np.ndarray:
@@ -125,8 +153,8 @@ def _check_labels(frame: pd.DataFrame) -> None:
         missing = np.flatnonzero(unusable)
         if len(missing):
             raise ValueError(
-                f"Column {name!r} has a missing category (NaN or inf) at row {missing[0]} "
-                f"({len(missing)} in all). Drop those rows or give them a label of their own."
+                f"Column {name!r} has a missing value (NaN or inf) at row {missing[0]} "
+                f"({len(missing)} in all). Drop those rows, or give them a value or label."
             )
 
 

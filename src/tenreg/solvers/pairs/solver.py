@@ -1,49 +1,34 @@
 """Accelerated proximal gradient for low-rank pair terms on observed cells.
 
-The main effects are minimised out at every step. Each pair has its own step length, found by
+The effects are minimised out at every step. Each pair has its own step length, found by
 backtracking: along low-rank directions the curvature of a sparsely observed pair is far below
 its worst case, and it differs between pairs by orders of magnitude.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from tenreg.designs.cells import ObservedCells, sample_product
+from tenreg.designs.cells import Pair
 from tenreg.interruption import checkpoint
+from tenreg.numerics.arrays import divide
 from tenreg.problem.certificate import relative, relative_gap
 from tenreg.problem.problem import Settings
-from tenreg.solvers.pairs.terms import Move, pair_term
-
-type Pair = tuple[int, int]
+from tenreg.solvers.pairs.effects import Effect, Smoother
+from tenreg.solvers.pairs.problem import Sample, Shrinkage, Terms
+from tenreg.solvers.pairs.terms import FactoredPairTerm, Move, pair_term
 
 STEPS_PER_CHECK = 5
 CURVATURE_DECAY = 0.9
 CURVATURE_GROWTH = 1.5
 # Differences below this share of alpha_max are rounding error.
 ROUNDING = 1e-10
-
-
-@dataclass(frozen=True)
-class PairwiseEffects:
-    """A fitted model on level numbers. Each pair's matrix is ``left @ right.T``."""
-
-    intercept: float
-    main: list[np.ndarray]
-    factors: dict[Pair, tuple[np.ndarray, np.ndarray]]
-
-    def predict(self, codes: np.ndarray) -> np.ndarray:
-        """Sum the terms whose levels are all known; the code -1 marks an unknown level."""
-        known = codes >= 0
-        prediction = np.full(codes.shape[1], self.intercept)
-        for a, effect in enumerate(self.main):
-            prediction += known[a] * effect.take(codes[a])
-        for (a, b), (left, right) in self.factors.items():
-            both = known[a] & known[b]
-            prediction[both] += sample_product(left, right, codes[a, both], codes[b, both])
-        return prediction
+# Between proofs, shrunken effects follow each step only to this share of its pull on them.
+STEP_ACCURACY = 0.03
 
 
 @dataclass(frozen=True)
@@ -55,6 +40,16 @@ class Convergence:
     certified: bool
 
 
+class _State(NamedTuple):
+    """The residual in each cell, and the parameters of the effects."""
+
+    residual: np.ndarray
+    coef: np.ndarray
+
+    def minus(self, other: _State) -> _State:
+        return _State(self.residual - other.residual, self.coef - other.coef)
+
+
 class PairSolver:
     """Solves one table at any sequence of alphas, each from the solution before.
 
@@ -64,19 +59,79 @@ class PairSolver:
     """
 
     def __init__(
-        self, cells: ObservedCells, pair_weights: Mapping[Pair, float], rng: np.random.Generator
+        self,
+        sample: Sample,
+        shrinkage: Shrinkage,
+        pair_weights: Mapping[Pair, float],
+        rng: np.random.Generator,
+        start: np.ndarray | None = None,
     ) -> None:
-        self._cells = cells
-        self._pairs = list(pair_weights)
-        self._terms = [pair_term(cells.pairs[p], w, rng) for p, w in pair_weights.items()]
-        self._residual = self._previous_residual = cells.target
+        self._sample, self._shrinkage, self._pairs = sample, shrinkage, list(pair_weights)
+        pairs, self._matrix = sample.cells.pairs, shrinkage.blocks.matrix
+        self._terms = [pair_term(pairs[p], w, rng) for p, w in pair_weights.items()]
+        self._scales = [shrinkage.entry_scales(pair) for pair in self._pairs]
+        self._seen = [
+            term.cells.totals(sample.weights) * scale**2
+            for term, scale in zip(self._terms, self._scales, strict=True)
+        ]
+        self._smoother = Smoother(shrinkage.blocks, shrinkage.ridges, sample.weights)
+        self._smoother.invert_if_small()
+        # Unpenalized effects must be exact, so that every iterate stays doubly centred.
+        self._accuracy = STEP_ACCURACY if shrinkage.scales else 0.0
+        start = np.zeros(self._matrix.shape[1]) if start is None else start
+        self._target = sample.means
+        self._now = self._before = self._state(self._target, start, self._accuracy**3)
+        # An additive y leaves only rounding error, which pair terms must not be fitted to.
+        if self._square(self._now) <= 1e-22 * (sample.weights @ sample.means**2):
+            self._target = self._matrix @ self._now.coef
+            self._now = self._before = _State(0 * self._target, self._now.coef)
         self._empty_loss = self._loss()
         # No step can see more curvature than this, so backtracking always ends.
-        self._safe_curvature = len(self._terms) * np.array(
-            [term.cells.weights.max() for term in self._terms]
+        slots = sum(len(term.cells.entry_of_cell) for term in self._terms)
+        self._safe_curvature = slots * np.array([seen.max() for seen in self._seen])
+        self._curvature = np.array(
+            [
+                2 * seen.sum() / np.prod(pairs[p].shape)
+                for p, seen in zip(self._pairs, self._seen, strict=True)
+            ]
         )
-        self._curvature = np.array([2 / np.prod(term.cells.shape) for term in self._terms])
-        self.alpha_max = max(self._estimated_norms(self._correlations(cells.target)), default=0.0)
+
+    @cached_property
+    def alpha_max(self) -> float:
+        """The least alpha at which every pair's matrix is zero. Ask before any solve."""
+        return max(self._estimated_norms(self._correlations(self._now.residual)), default=0.0)
+
+    @property
+    def coef(self) -> np.ndarray:
+        """The parameters of the effects."""
+        return self._now.coef
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """The fit in every cell, also in those without weight."""
+        return self._target - self._now.residual
+
+    @property
+    def ranks(self) -> dict[Pair, int]:
+        """Of each pair's matrix."""
+        return {p: len(t.current.values) for p, t in zip(self._pairs, self._terms, strict=True)}
+
+    def factored_ranks(self) -> list[int]:
+        """Return the ranks of the matrices that are too large to form, which set a step's cost."""
+        return [len(t.current.values) for t in self._terms if isinstance(t, FactoredPairTerm)]
+
+    def reweigh(self, pair_weights: Mapping[Pair, float]) -> None:
+        """Change the factors on the norms."""
+        for pair, term in zip(self._pairs, self._terms, strict=True):
+            term.weight = pair_weights[pair]
+
+    def pair_fits(self, cells: np.ndarray) -> np.ndarray:
+        """Return what each pair adds in some cells: its matrix, and its effects if it has any."""
+        effects, fits = self._shrinkage.blocks.split(self.coef), []
+        for pair, term, scale in zip(self._pairs, self._terms, self._scales, strict=True):
+            entries = scale * term.current.entries + effects.get(Effect("cell", pair), 0.0)
+            fits.append(entries[term.cells.entry_of_cell[:, cells]].sum(axis=0))
+        return np.reshape(fits, (-1, len(cells)))
 
     def solve(self, alpha: float, settings: Settings, *, prove: bool = True) -> Convergence:
         """Iterate until the relative gap is at most ``tol``.
@@ -87,7 +142,7 @@ class PairSolver:
             return self._least_squares(settings.max_iter)
         tol, max_iter = settings.tol, settings.max_iter
         # Just below alpha_max the empty model is within tol, but has the wrong rank.
-        stays_empty = self._penalty() == 0 and alpha >= self.alpha_max * (1 - ROUNDING)
+        stays_empty = prove and self._penalty() == 0 and alpha >= self.alpha_max * (1 - ROUNDING)
         n_iter, next_check = 0, 0 if stays_empty else STEPS_PER_CHECK
         since_restart, last_lengths = 0, np.zeros(len(self._terms))
         while True:
@@ -96,7 +151,7 @@ class PairSolver:
                 gap = self._checked_gap(alpha, tol, prove=prove, final=final)
                 if gap <= tol or final:
                     provable = all(term.provable for term in self._terms)
-                    certified = prove and provable and self._cells.exact
+                    certified = prove and provable and self._smoother.exact
                     return Convergence(gap, n_iter, certified)
                 next_check = n_iter + max(STEPS_PER_CHECK, n_iter // 20)
             checkpoint()
@@ -109,66 +164,74 @@ class PairSolver:
             since_restart, last_lengths = 0 if overshot else since_restart + 1, lengths
             n_iter += 1
 
-    def has_waiting_pair(self) -> bool:
+    def has_waiting_pair(self, alpha_max: float) -> bool:
         """Tell whether a pair is still zero that a smaller alpha could bring in."""
         return any(
-            not len(term.current.values)
-            and term.quick_norm(correlation) > ROUNDING * self.alpha_max
+            not len(term.current.values) and term.quick_norm(correlation) > ROUNDING * alpha_max
             for term, correlation in zip(
-                self._terms, self._correlations(self._residual), strict=True
+                self._terms, self._correlations(self._now.residual), strict=True
             )
         )
 
-    def effects(self) -> PairwiseEffects:
-        """Return the current model, each singular value shared equally by its two factors."""
-        fitted = self._interactions([term.current.entries for term in self._terms])
-        factors = {
-            pair: (np.zeros((cells.shape[0], 0)), np.zeros((cells.shape[1], 0)))
-            for pair, cells in self._cells.pairs.items()
-        }
-        for pair, term in zip(self._pairs, self._terms, strict=True):
-            left, right = term.current.left, term.current.right
-            # Fixing the signs keeps the factors the same from one LAPACK to another.
-            largest = left[np.abs(left).argmax(axis=0), np.arange(left.shape[1])]
-            scale = np.sign(largest) * np.sqrt(term.current.values)
-            factors[pair] = (left * scale, right * scale)
-        return PairwiseEffects(*self._cells.free_terms(fitted), factors)
+    def terms(self) -> Terms:
+        """Return the current model."""
+        factors, scales = {}, self._shrinkage.scales
+        for (a, b), term in zip(self._pairs, self._terms, strict=True):
+            left, right = term.current.left * term.current.values, term.current.right
+            factors[a, b] = (
+                (left * scales[a][:, None], right * scales[b][:, None]) if scales else (left, right)
+            )
+        return Terms(self._shrinkage.blocks.split(self.coef), factors)
+
+    def _state(self, values: np.ndarray, start: np.ndarray, accuracy: float) -> _State:
+        coef = self._smoother.fit(values, start, accuracy)
+        return _State(values - self._matrix @ coef, coef)
+
+    def _square(self, state: _State) -> float:
+        """Return twice the loss and the ridge penalties, which are one sum of squares."""
+        return float(
+            self._sample.weights @ state.residual**2 + self._smoother.ridge @ state.coef**2
+        )
 
     def _least_squares(self, max_iter: int) -> Convergence:
         """Fit without a penalty. LSQR from zero finds the pair terms of least Frobenius norm."""
-        cells, terms = self._cells, self._terms
-        if not terms or not cells.target.any():
-            return Convergence(0.0, 0, cells.exact)
+        terms, zeros = self._terms, np.zeros_like(self.coef)
+        target = self._state(self._target, zeros, 0.0).residual
+        if not terms or not self._now.residual.any():
+            return Convergence(0.0, 0, self._smoother.exact)
         for term in terms:
             term.require_formable()
-        roots, ends = np.sqrt(cells.weights), np.cumsum([len(term.cells.flat) for term in terms])
+        roots = np.sqrt(self._sample.weights)
+        ends = np.cumsum([len(term.cells.flat) for term in terms])
 
         def fitted(entries: np.ndarray) -> np.ndarray:
-            return cells.remove_main_effects(self._interactions(np.split(entries, ends[:-1])))
+            return self._interactions(np.split(entries, ends[:-1]))
 
         operator = LinearOperator(
             (len(roots), ends[-1]),
-            matvec=lambda entries: roots * fitted(entries),
+            matvec=lambda entries: roots * self._state(fitted(entries), zeros, 0.0).residual,
             rmatvec=lambda v: np.concatenate(
-                self._correlations(cells.remove_main_effects(v / roots))
+                self._correlations(self._state(divide(v, roots), zeros, 0.0).residual)
             ),
             dtype=float,
         )
-        unit = np.sqrt(cells.mean_square(cells.target))
+        unit = np.linalg.norm(roots * target)
         entries, _, n_iter, missed, _, norm, condition, slope, *_ = lsqr(
-            operator, roots * cells.target / unit, atol=1e-12, btol=1e-12, iter_lim=max_iter
+            operator, roots * target / unit, atol=1e-12, btol=1e-12, iter_lim=max_iter
         )
         for term, own in zip(terms, np.split(unit * entries, ends[:-1]), strict=True):
             term.settle_at(own)
-        self._residual = self._previous_residual = cells.target - fitted(unit * entries)
+        self._now = self._before = self._state(self._target - fitted(unit * entries), zeros, 0.0)
         # LSQR estimates the smallest singular value, which turns the gradient into an excess loss.
         excess = (unit * min(missed, slope * condition / (norm or 1.0))) ** 2 / 2
         return Convergence(float(relative(excess, self._loss(), self._empty_loss)), n_iter, False)
 
     def _step(self, alpha: float, momentum: float) -> list[Move]:
-        cells, terms = self._cells, self._terms
-        start = self._residual + momentum * (self._residual - self._previous_residual)
-        correlations = self._correlations(start)
+        terms, last = self._terms, self._now.minus(self._before)
+        start = _State(
+            self._now.residual + momentum * last.residual, self.coef + momentum * last.coef
+        )
+        correlations = self._correlations(start.residual)
         trials: dict[int, Move] = {}
         stale = np.ones(len(terms), dtype=bool)
         while stale.any():
@@ -178,8 +241,8 @@ class PairSolver:
                 )
             moves = list(trials.values())
             fitted = self._interactions([move.to.entries for move in moves])
-            residual = cells.remove_main_effects(cells.target - fitted)
-            change = cells.mean_square(residual - start)
+            state = self._state(self._target - fitted, start.coef, self._accuracy)
+            change = self._square(state.minus(start))
             lengths = np.array([move.from_extrapolated for move in moves])
             needed = self._curvature_needed(moves, momentum, change, lengths)
             if change <= self._curvature @ lengths:
@@ -189,7 +252,7 @@ class PairSolver:
             self._curvature = np.where(stale, raised, self._curvature)
         for term, move in zip(terms, moves, strict=True):
             term.accept(move)
-        self._previous_residual, self._residual = self._residual, residual
+        self._before, self._now = self._now, state
         relaxed = np.maximum(CURVATURE_DECAY * self._curvature, needed)
         self._curvature = np.where(lengths > 0, relaxed, self._curvature)
         return moves
@@ -199,7 +262,10 @@ class PairSolver:
     ) -> np.ndarray:
         """Share the step's change in fit among the pairs, per unit of their squared length."""
         seen = np.array(
-            [term.seen_change(m, momentum) for term, m in zip(self._terms, moves, strict=True)]
+            [
+                weights @ term.change(move, momentum) ** 2
+                for term, move, weights in zip(self._terms, moves, self._seen, strict=True)
+            ]
         )
         shares = change * (seen / (seen.sum() or 1.0))
         needed = np.divide(shares, lengths, out=np.zeros_like(shares), where=lengths > 0)
@@ -208,23 +274,28 @@ class PairSolver:
 
     def _checked_gap(self, alpha: float, tol: float, *, prove: bool, final: bool) -> float:
         """Return the gap, going on to a costlier spectral norm only while it is within tol."""
-        correlations = self._correlations(self._residual)
+        correlations = self._correlations(self._now.residual)
         paired = list(zip(self._terms, correlations, strict=True))
         gap = self._gap(
             alpha, correlations, [t.quick_norm(correlation) / t.weight for t, correlation in paired]
         )
-        if gap > tol and not final:
+        if (gap > tol and not final) or not prove:
             return gap
+        # The residual is a point of the dual only where the effects are at their optimum.
+        self._now = self._state(self._now.residual + self._matrix @ self.coef, self.coef, 0.0)
+        correlations = self._correlations(self._now.residual)
+        paired = list(zip(self._terms, correlations, strict=True))
         norms = self._estimated_norms(correlations)
         gap = self._gap(alpha, correlations, norms)
-        if not prove or (gap > tol and not final):
+        if gap > tol and not final:
             return gap
         # Spend part of the room left under tol on a margin that the proof can confirm.
         guess = max(max(norms, default=0.0) * (1 + abs(tol - gap) / 2), alpha)
         proved = [
-            t.proved_norm(correlation, guess * t.weight) / t.weight for t, correlation in paired
+            t.proved_norm(correlation, guess * t.weight, final) / t.weight
+            for t, correlation in paired
         ]
-        return self._gap(alpha, correlations, proved)
+        return np.inf if np.inf in proved else self._gap(alpha, correlations, proved)
 
     def _gap(self, alpha: float, correlations: list[np.ndarray], norms: list[float]) -> float:
         loss = self._loss()
@@ -250,17 +321,21 @@ class PairSolver:
         ]
 
     def _loss(self) -> float:
-        return self._cells.mean_square(self._residual) / 2 + self._cells.within_loss
+        return (self._square(self._now) + self._sample.within) / 2
 
     def _penalty(self) -> float:
         return sum(term.weight * float(term.current.values.sum()) for term in self._terms)
 
     def _correlations(self, residual: np.ndarray) -> list[np.ndarray]:
-        weighted = self._cells.weights * residual
-        return [term.cells.totals(weighted) for term in self._terms]
+        weighted, scaled = (
+            self._sample.weights * residual,
+            zip(self._terms, self._scales, strict=True),
+        )
+        return [scale * term.cells.totals(weighted) for term, scale in scaled]
 
     def _interactions(self, entries: list[np.ndarray]) -> np.ndarray:
-        fitted = np.zeros_like(self._cells.target)
-        for term, values in zip(self._terms, entries, strict=True):
-            fitted += values.take(term.cells.entry_of_cell)
+        fitted = np.zeros_like(self._target)
+        for term, scale, values in zip(self._terms, self._scales, entries, strict=True):
+            if values.any():
+                fitted += term.cells.spread(scale * values)
         return fitted

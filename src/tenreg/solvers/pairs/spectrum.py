@@ -42,12 +42,17 @@ def leading_direction(
     return eigsh(operator, k=1, which="LA", v0=start, ncv=min(size, 30), tol=1e-8)[1]
 
 
-def prove_norm(matrix: sparse.csr_array, guess: float) -> float:
-    """Return an upper bound on the spectral norm: ``guess`` if it holds, or the exact value."""
+def prove_norm(matrix: sparse.csr_array, guess: float, insist: bool = True) -> float:
+    """Return an upper bound on the spectral norm: ``guess`` if it holds, or the exact value.
+
+    That of a large matrix costs far more than the test, so it is infinity unless told to `insist`.
+    """
     wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T.tocsr()
     side = wide.shape[0]
     if side > MAX_EXACT_SIDE and _is_below(wide, guess):
         return guess
+    if side > MAX_EXACT_SIDE and not insist:
+        return np.inf
     gram = _gram(wide)
     return float(np.sqrt(max(interruptibly(lambda: np.linalg.eigvalsh(gram), side**3)[-1], 0.0)))
 

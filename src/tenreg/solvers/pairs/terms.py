@@ -19,6 +19,8 @@ from tenreg.solvers.pairs.spectrum import (
 SPARE_DIRECTIONS = 8
 # Without a penalty a matrix has full rank, so it must be formed.
 MOST_FORMED_ENTRIES = 4_000_000
+# Squares that are further apart than this leave too few digits in their difference or ratio.
+WELL_CONDITIONED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ class Move:
 class AbstractPairTerm(ABC):
     """The last two iterates of a pair's matrix, and the proximal step between them.
 
-    A ``correlation`` is minus the loss gradient, at the observed entries. Its rows and columns
-    sum to zero because the main effects are projected out, so every iterate is doubly centred.
+    A ``correlation`` is minus the loss gradient, at the observed entries. If the main effects are
+    not shrunk, its rows and columns sum to zero, so every iterate is doubly centred.
     """
 
     provable = True
@@ -75,11 +77,10 @@ class AbstractPairTerm(ABC):
         rank = np.count_nonzero(values > 1e-10 * values[0])
         self.current = Iterate(left[:, :rank], values[:rank], right[:, :rank], entries)
 
-    def seen_change(self, move: Move, momentum: float) -> float:
-        """Return the weighted square of the step, counting observed entries only."""
+    def change(self, move: Move, momentum: float) -> np.ndarray:
+        """Return the step from the extrapolated matrix, at the observed entries."""
         now, before = self.current.entries, self.previous.entries
-        change = move.to.entries - now - momentum * (now - before)
-        return float((self.cells.weights * change) @ change)
+        return move.to.entries - now - momentum * (now - before)
 
     @abstractmethod
     def propose(self, correlation: np.ndarray, momentum: float, step: float, alpha: float) -> Move:
@@ -93,8 +94,8 @@ class AbstractPairTerm(ABC):
         """Return the spectral norm of ``correlation``, or a close lower bound on it."""
         return self.quick_norm(correlation)
 
-    def proved_norm(self, correlation: np.ndarray, guess: float) -> float:
-        """Return an upper bound on the spectral norm, no looser than a correct ``guess``."""
+    def proved_norm(self, correlation: np.ndarray, guess: float, insist: bool) -> float:
+        """Return an upper bound on the spectral norm, as `prove_norm` does."""
         return self.quick_norm(correlation)
 
 
@@ -135,33 +136,34 @@ class FactoredPairTerm(AbstractPairTerm):
     def __init__(self, cells: PairCells, weight: float, rng: np.random.Generator) -> None:
         super().__init__(cells, weight)
         self.provable = min(cells.shape) <= MAX_PROVABLE_SIDE
-        self._rng = rng
+        self._rng, self._moved = rng, 0.0
         self._basis = self._trial_basis = self._resized(self.current.right, rank=0)
 
     def propose(self, correlation: np.ndarray, momentum: float, step: float, alpha: float) -> Move:
         now, before = self.current, self.previous
-        scaled_left = now.left * now.values
-        start_left, start_right = scaled_left, now.right
-        if momentum:
-            start_left = np.hstack(
-                [(1 + momentum) * scaled_left, before.left * (-momentum * before.values)]
-            )
-            start_right = np.hstack([now.right, before.right])
+        start = [(now, 1 + momentum), (before, -momentum)][: 1 + bool(momentum)]
         push = self.cells.as_sparse(step * correlation)
-        columns = _orthonormal(start_left @ (start_right.T @ self._basis) + push @ self._basis)
-        basis, values, rotation = _svd(start_right @ (start_left.T @ columns) + push.T @ columns)
-        left, values, right = _shrink(columns @ rotation, values, basis, step * alpha * self.weight)
-        self._trial_basis = basis
+        columns = push @ self._basis
+        for own, factor in start:
+            columns += own.left @ (factor * own.values[:, None] * (own.right.T @ self._basis))
+        columns = _tall_svd(columns)[0]
+        rows = push.T @ columns
+        for own, factor in start:
+            rows += own.right @ (factor * own.values[:, None] * (own.left.T @ columns))
+        basis, values, rotation = _tall_svd(rows)
+        rotation, values, right = _shrink(rotation, values, basis, step * alpha * self.weight)
+        left, right, self._trial_basis = columns @ rotation, np.ascontiguousarray(right), basis
         entries = sample_product(left * values, right, self.cells.rows, self.cells.cols)
         trial = Iterate(left, values, right, entries)
-        return Move(
-            trial,
-            _squared_distance(trial, start_left, start_right),
-            _squared_distance(trial, scaled_left, now.right),
-        )
+        from_current = _squared_distance(trial, now)
+        from_before = _squared_distance(trial, before) if momentum else 0.0
+        # Stewart's theorem gives the distance to a point on the line through the two.
+        beyond = (1 + momentum) * (from_current + momentum * self._moved) - momentum * from_before
+        return Move(trial, max(beyond, 1e-10 * from_current), from_current)
 
     def accept(self, move: Move) -> None:
         super().accept(move)
+        self._moved = move.from_current
         self._basis = self._resized(self._trial_basis, len(move.to.values))
 
     def quick_norm(self, correlation: np.ndarray) -> float:
@@ -175,17 +177,19 @@ class FactoredPairTerm(AbstractPairTerm):
         self._basis = _orthonormal(np.hstack([self._basis, direction]))
         return self.quick_norm(correlation)
 
-    def proved_norm(self, correlation: np.ndarray, guess: float) -> float:
+    def proved_norm(self, correlation: np.ndarray, guess: float, insist: bool) -> float:
         if not correlation.any():
             return 0.0
-        return prove_norm(self.cells.as_sparse(correlation), guess) if self.provable else guess
+        return (
+            prove_norm(self.cells.as_sparse(correlation), guess, insist) if self.provable else guess
+        )
 
     def _resized(self, basis: np.ndarray, rank: int) -> np.ndarray:
         width = min(rank + max(SPARE_DIRECTIONS, rank // 4), *self.cells.shape)
         if width <= basis.shape[1]:
             return np.ascontiguousarray(basis[:, :width])
         fresh = self._rng.standard_normal((len(basis), width - basis.shape[1]))
-        return _orthonormal(np.hstack([basis, fresh]))
+        return np.hstack([basis, _orthonormal(fresh - basis @ (basis.T @ fresh))])
 
 
 def pair_term(cells: PairCells, weight: float, rng: np.random.Generator) -> AbstractPairTerm:
@@ -209,6 +213,15 @@ def _shrink(
     return left[:, :rank], values[:rank] - threshold, right[:, :rank]
 
 
+def _tall_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Decompose through the Gram matrix, which is several times as fast, if that loses little."""
+    squares, right = np.linalg.eigh(matrix.T @ matrix)
+    if len(squares) > len(matrix) or not squares[0] > WELL_CONDITIONED * squares[-1]:
+        return _svd(matrix)
+    values, right = np.sqrt(squares[::-1]), right[:, ::-1]
+    return matrix @ (right / values), values, right
+
+
 def _orthonormal(columns: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(linalg.qr(columns, mode="economic", check_finite=False)[0])
 
@@ -217,13 +230,11 @@ def _square(matrix: np.ndarray) -> float:
     return float(np.vdot(matrix, matrix))
 
 
-def _squared_distance(iterate: Iterate, left: np.ndarray, right: np.ndarray) -> float:
-    """Return the squared distance to ``left @ right.T``.
-
-    Splitting along the iterate's row space subtracts before squaring. Expanding the square
-    instead would lose every step shorter than 1e-8 of the matrix.
-    """
-    overlap = right.T @ iterate.right
-    outside = right - iterate.right @ overlap.T
-    beyond = float(np.vdot(left.T @ left, outside.T @ outside))
-    return _square(iterate.left * iterate.values - left @ overlap) + max(beyond, 0.0)
+def _squared_distance(one: Iterate, other: Iterate) -> float:
+    overlap, size = other.right.T @ one.right, one.values @ one.values + other.values @ other.values
+    expanded = size - 2 * other.values @ (overlap * (other.left.T @ one.left)) @ one.values
+    if expanded > WELL_CONDITIONED * size:
+        return float(expanded)
+    # Splitting along one's row space subtracts before squaring, which keeps the shortest steps.
+    outside = (other.right - one.right @ overlap.T) * other.values
+    return _square(one.left * one.values - other.left * other.values @ overlap) + _square(outside)
