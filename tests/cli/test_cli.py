@@ -216,6 +216,42 @@ def test_long_tables(run, refusal):
     np.testing.assert_allclose(pd.read_csv("p.csv")["prediction"], want)
 
 
+def test_a_long_table_from_file_to_top_list(run, refusal):
+    rng = np.random.default_rng(0)
+    user, item, price = rng.integers(20, size=600), rng.integers(12, size=600), rng.random(600)
+    rating = np.sin(user) * np.cos(item) + item / 4 - price + 0.2 * rng.standard_normal(600)
+    table = pd.DataFrame({"user": user, "item": item, "price": price.round(4)})
+    table["timestamp"], table["rating"] = 10**9 + 977 * np.arange(600), rating.round(4)
+    table.to_csv("t.csv", index=False)
+    said = run("fit-long t.csv --value rating --out m --report r.html")["summary"]
+    assert "Read as numbers: price." in said and "times, which enter as numbers: timestamp" in said
+    assert (
+        "main effects alone" in said and "Predicted against measured" in Path("r.html").read_text()
+    )
+    model, new = tr.load("m"), table.head(2).assign(user=[3, 99])
+    new.to_csv("new.csv", index=False)
+    run("predict m new.csv --out p.csv --interval 0.8")
+    found = pd.read_csv("p.csv").fillna("")
+    with pytest.warns(UserWarning, match="unseen"):
+        np.testing.assert_allclose(found[["lower", "upper"]].T, model.predict_interval(new, 0.8))
+    assert found["unseen"].tolist() == ["", "user"]
+    run("top m Item --given user=3 --given price=0.5 -k 3 --exclude 11 --out top.csv")
+    wanted = model.top_k("item", {"user": 3, "price": 0.5}, 3, exclude=[11])
+    np.testing.assert_allclose(pd.read_csv("top.csv")[["item", "prediction"]], wanted.reset_index())
+    assert "COLUMN=LABEL" in refusal("top m item --given 3")
+    said = run("evaluate t.csv --value rating --folds 2 --out e.csv --report e.html")["verdict"]
+    assert "ahead of the empty model and the main effects" in said
+    assert pd.read_csv("e.csv")["prediction"].corr(table["rating"]) > 0.9
+    assert "--penalty needs a file for Y" in refusal("evaluate t.csv --value rating --penalty l1")
+    run(
+        "fit-long t.csv --value rating --categories user,item --numeric PRICE --groups user --out m"
+    )
+    wanted = tr.PairwiseRegression(numeric=["price"]).fit(
+        table.iloc[:, :3], table["rating"], groups=user.astype(str)
+    )
+    assert tr.load("m").expected_error_ == pytest.approx(wanted.expected_error_)
+
+
 def test_forecasts_continue_the_dates_and_repeat_from_the_saved_model(run, refusal):
     frame = pd.DataFrame(X[:, 0], pd.date_range("2020", periods=30, freq="MS"), list("abcd"))
     frame.to_csv("t.csv", index_label="date", date_format="%d.%m.%Y")

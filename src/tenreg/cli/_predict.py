@@ -1,5 +1,6 @@
 """`tenreg predict`: a saved model applied to a new file."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,7 +58,9 @@ def predict(
         raise ValueError(f"{model_file}: holds a time series model; use tenreg forecast")
     if probabilities and not hasattr(model, "classes_"):
         raise ValueError(f"--probabilities needs a classifier, not a {type(model).__name__}")
-    if interval is not None and not hasattr(model, "predict_interval"):
+    if interval is not None and not (
+        hasattr(model, "predict_interval") and hasattr(model, "alphas_")
+    ):
         raise ValueError("--interval needs a regression that was fitted with --alpha cv")
     if interval is not None and not 0 < interval < 1:
         raise ValueError(f"--interval must be between 0 and 1, such as 0.9; got {interval}")
@@ -67,7 +70,7 @@ def predict(
     is_long = hasattr(model, "main_effects_")
     io.check_format(out, tables_only=is_long)
     if is_long:
-        table, notes = _predict_rows(model, x_file, x)
+        table, notes = _predict_rows(model, x_file, x, interval)
         io.write_table(out, table, inputs=inputs)
         shape = (len(table),)
     else:
@@ -127,18 +130,34 @@ def _predict_samples(
     return table.reshape(-1, *shape, 3), named_axes(labels)
 
 
-def _predict_rows(model: Any, path: Path, flags: ArrayFlags) -> tuple[Any, list[str]]:
+def _predict_rows(
+    model: Any, path: Path, flags: ArrayFlags, interval: float | None
+) -> tuple[Any, list[str]]:
     from tenreg import io
+    from tenreg.cli._results import with_columns
 
     options = flags.options()
     if stray := sorted(set(options) - set(TableFlags.names())):
         raise ValueError(f"--x.{stray[0].replace('_', '-')} does not apply to a long-table model")
     levels = {str(name): effect.index for name, effect in model.main_effects_.items()}
+    used = [name for name, kind in model.columns_.items() if kind != "unused"]
     # A column that was text in fitting may hold only digits here.
     worded = [name for name, index in levels.items() if index.inferred_type == "string"]
     with flags_in_errors(flags.names(), {"x.": path}):
-        data = io.read_long(path, value=False, categories=list(levels), text=worded, **options)
-    table = data.categories
-    predictions = model.predict(table.set_axis(list(model.main_effects_), axis=1))
-    table.insert(table.shape[1], "prediction", predictions, allow_duplicates=True)
-    return table, noted(path, data.notes)
+        data = io.read_long(
+            path, value=False, categories=list(map(str, used)), text=worded, **options
+        )
+    rows = data.categories.set_axis(used, axis=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Rows with an unseen level")
+        columns, unseen = {"prediction": model.predict(rows)}, model.unseen(rows)
+        if interval is not None:
+            columns["lower"], columns["upper"] = model.predict_interval(rows, interval)
+    notes = list(data.notes)
+    if count := unseen.any(axis=1).sum():
+        names = unseen.columns.astype(str).to_numpy()
+        columns["unseen"] = [", ".join(names[row]) for row in unseen.to_numpy()]
+        notes.append(
+            f"{count} rows have a level that the model has not seen; see the column 'unseen'."
+        )
+    return with_columns(data.categories, **columns), noted(path, notes)

@@ -77,7 +77,10 @@ def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:
         }
     if hasattr(model, "ranks_"):
         found["ranks"] = [{"pair": pair, "rank": rank} for pair, rank in model.ranks_.items()]
-    if hasattr(model, "empty_error_"):
+        found["columns"] = model.columns_
+        for name in ("expected_error", "main_error", "empty_error"):
+            found[name] = getattr(model, f"{name}_")
+    elif hasattr(model, "empty_error_"):
         seen, expected = model.cv_results_["mean_error"][model.best_index_], model.expected_error_
         found["expected_error"], found["cv_error"] = (
             expected,
@@ -87,6 +90,14 @@ def described(model: Any, notes: Sequence[str]) -> dict[str, Any]:
         found["empty_error"] = model.empty_error_
         found["members"] = model.members_.to_dict("records")
     return result | found | {"summary": model.summary(), "notes": notes}
+
+
+def with_columns(table: Any, **columns: Any) -> Any:
+    """Return a long table with results beside it, whatever its own columns are called."""
+    table = table.copy()
+    for name, values in columns.items():
+        table.insert(table.shape[1], name, values, allow_duplicates=True)
+    return table
 
 
 def named_axes(labels: Any) -> dict[str, Any]:

@@ -34,9 +34,11 @@ def sample_product(
 def indicators(codes: np.ndarray, size: int, values: np.ndarray | float = 1.0) -> sparse.csr_array:
     """Return the sum of the one-hot matrices of ``(slots, rows)`` codes, times each row's value."""
     slots, rows = codes.shape
-    entries = np.broadcast_to(values, codes.shape).T.ravel()
+    entries = np.broadcast_to(values, codes.shape).T.flatten()
     starts = np.arange(0, slots * rows + 1, slots, dtype=np.int32)
-    return sparse.csr_array((entries, codes.T.astype(np.int32).ravel(), starts), (rows, size))
+    matrix = sparse.csr_array((entries, codes.T.astype(np.int32).ravel(), starts), (rows, size))
+    matrix.sum_duplicates()
+    return matrix
 
 
 class PairCells:

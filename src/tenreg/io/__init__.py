@@ -6,7 +6,7 @@ one-line `ValueError` that names the option which settles it.
 
 from tenreg.io._arrays import ArrayOptions, match_samples, read_array, read_pair
 from tenreg.io._atomic import atomic_write, check_output
-from tenreg.io._checks import FilePath
+from tenreg.io._checks import FilePath, find_name
 from tenreg.io._companions import read_companion
 from tenreg.io._data import ArrayData, LongData, SeriesData
 from tenreg.io._model_file import is_model_file, load, load_with_metadata, save
@@ -35,6 +35,7 @@ __all__ = [
     "check_format",
     "check_memory",
     "check_output",
+    "find_name",
     "is_model_file",
     "layout_of",
     "load",

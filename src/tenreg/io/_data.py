@@ -54,9 +54,10 @@ class SeriesData:
 
 @dataclass(frozen=True, eq=False)
 class LongData:
-    """A long table: its category columns, and the value and weight of each row if asked for."""
+    """A long table: its columns, and the value, weight and group of each row if asked for."""
 
     categories: pd.DataFrame
     values: pd.Series | None
     weights: pd.Series | None
     notes: list[str]
+    groups: np.ndarray | None = None

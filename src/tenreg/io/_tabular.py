@@ -187,6 +187,7 @@ def read_long(
     value: str | bool = True,
     categories: Sequence[str] | None = None,
     weight: str | None = None,
+    groups: str | None = None,
     text: Sequence[str] = (),
     **options: Unpack[TableOptions],
 ) -> LongData:
@@ -199,9 +200,11 @@ def read_long(
         The column of values. True takes the only numeric column that has no other role;
         False reads none, for a table to predict.
     categories : list of str, optional
-        By default, all columns but the value and the weight.
+        The columns to predict from. By default, all but the value and the weight.
     weight : str, optional
         A column of row weights.
+    groups : str, optional
+        A column that labels rows which depend on one another. It may be a category too.
     text : list of str
         Category columns whose labels stay text even if all are numbers.
     **options
@@ -217,11 +220,11 @@ def read_long(
         measured = [table.find(value) if value else None, weight]
         if not names:
             names = [name for name in free if name not in measured]
-            table.notes.append(f"The categories are {listing(names)}.")
         if not names:
             raise ValueError("there is no column of categories")
         _check_roles([*names, *filter(None, measured)])
-        table.note_unused([*names, *measured])
+        groups = None if groups is None else table.find(groups)
+        table.note_unused([*names, *measured, groups])
         worded = table.find_all(text)
         frame = pd.DataFrame(
             {name: (_keys if name in worded else _categories)(table, name) for name in names}
@@ -231,4 +234,6 @@ def read_long(
         )
         if values is not None:
             table.note_missing(values.to_numpy())
-        return LongData(frame, values, weights, table.notes)
+        return LongData(
+            frame, values, weights, table.notes, None if groups is None else _keys(table, groups)
+        )

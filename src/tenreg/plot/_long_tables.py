@@ -23,7 +23,7 @@ def interactions(
 ) -> np.ndarray:
     """Draw the largest pair terms of a `PairwiseRegression`, at their strongest levels."""
     pairs = sorted(model.factors_, key=lambda pair: -model.singular_values_[pair].sum())
-    pairs = [pair for pair in pairs if model.ranks_[pair]][:max_pairs] or pairs[:1]
+    pairs = [pair for pair in pairs if len(model.singular_values_[pair])][:max_pairs] or pairs[:1]
     drawn = panels(axes, len(pairs), size=(3.8, 3.8))
     for ax, pair in zip(drawn, pairs, strict=True):
         sides = [
@@ -36,7 +36,11 @@ def interactions(
         labels = Labels(tuple(map(str, pair)), tuple(side.index.tolist() for side in sides))
         label_ticks(ax.yaxis, labels, 0, term.shape[0], max_levels)
         label_ticks(ax.xaxis, labels, 1, term.shape[1], max_levels)
-        ax.set_title(text(f"rank {model.ranks_[pair]}"), fontsize=10)
+        rank = model.ranks_[pair]
+        more = " and single cells" * (
+            sides[0].shape[1] == min(map(len, model.factors_[pair])) > rank
+        )
+        ax.set_title(text(f"rank {rank}{more}", 40), fontsize=10)
         ax.figure.colorbar(image, ax=ax)
     return drawn
 

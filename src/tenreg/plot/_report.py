@@ -98,9 +98,15 @@ def report(
         ]
     else:
         is_series = hasattr(model, "forecast")
-        own = _series_sections(model, steps, exog) if is_series else _long_table_sections(model)
-        sections = *own, *(() if is_series else _search_sections(model))
-        parts = [f"<pre>{escape(model.summary())}</pre>", _notes(notes), *map(_figure, sections)]
+        own = (
+            _series_sections(model, steps, exog)
+            if is_series
+            else _long_table_sections(model, evaluation)
+        )
+        parts = [f"<pre>{escape(model.summary())}</pre>", _notes(notes), *map(_figure, own)]
+        if evaluation is not None:
+            scores = f"<p>{escape(evaluation.verdict())}</p>{_scores(evaluation)}"
+            parts.insert(0, f'<div class="verdict">{scores}</div>')
     page = _PAGE.format(
         title=escape(title or f"{type(model).__name__} report"),
         body="\n".join(parts),
@@ -119,11 +125,14 @@ def _verdict(model: Any, evaluation: Any) -> str:
     parts = [
         paragraph("Is there signal?", verdict.signal(model) or ["No test was run on this fit."]),
         paragraph("How good are the predictions?", accuracy),
-        "" if evaluation is None else evaluation.table().to_html(border=0),
-        "" if evaluation is None else "<p>Standard errors are in brackets.</p>",
+        "" if evaluation is None else _scores(evaluation),
         paragraph("Where is it?", verdict.location(model)),
     ]
     return f'<div class="verdict">{"".join(parts)}</div>'
+
+
+def _scores(evaluation: Any) -> str:
+    return f"{evaluation.table().to_html(border=0)}<p>Standard errors are in brackets.</p>"
 
 
 def _notes(notes: Sequence[str]) -> str:
@@ -225,18 +234,22 @@ def _prediction_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
     )
 
 
-def _long_table_sections(model: Any) -> Iterator[_Section]:
-    yield _Section(
-        "Main effects",
-        "How far each level moves the prediction from the mean. Of many, the largest are shown.",
-        lambda figure: main_effects(model, axes=figure),
-    )
-    if any(model.ranks_.values()):
+def _long_table_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
+    if evaluation is not None or model.held_out_ is not None:
+        yield next(_prediction_sections(model, evaluation))
+    if model.main_effects_:
+        yield _Section(
+            "Main effects",
+            "How far each level moves the prediction from the mean. Of many, the largest.",
+            lambda figure: main_effects(model, axes=figure),
+        )
+    if any(map(len, model.singular_values_.values())):
         yield _Section(
             "Interactions",
             "What a pair of levels adds to their main effects. Red raises the prediction.",
             lambda figure: interactions(model, axes=figure),
         )
+    yield from _search_sections(model)
 
 
 def _series_sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:

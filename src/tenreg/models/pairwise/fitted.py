@@ -90,7 +90,9 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
             return np.append(values.to_numpy(), 0.0)[codes[name]]
 
         shifts = {name: numbers[name] - centre for name, centre in self.centres_.items()}
-        total = self.intercept_ + sum(by_level(own, n) for n, own in self.main_effects_.items())
+        total: Any = self.intercept_ + sum(
+            by_level(own, n) for n, own in self.main_effects_.items()
+        )
         total = total + sum(slope * shifts[name] for name, slope in self.slopes_.items())
         for (number, name), slopes in self.level_slopes_.items():
             total += by_level(slopes, name) * shifts[number]

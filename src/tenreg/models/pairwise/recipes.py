@@ -86,7 +86,9 @@ class Training:
 
     def _recipe(self, shrinkage: Shrinkage, pair_weights: dict[Pair, float]) -> Recipe:
         solver = PairSolver(self._whole, shrinkage, pair_weights, self._rng)
-        return Recipe(shrinkage, pair_weights, solver.alpha_max, solver.terms())
+        # Shrunken effects were solved roughly, and the fit at the top must be empty.
+        top = solver.alpha_max * (1.001 if self.is_shrunk else 1.0)
+        return Recipe(shrinkage, pair_weights, top, solver.terms())
 
     def _pair_weights(self, setting: Any) -> dict[Pair, float]:
         """Return the user's factor for each pair of families that is in the model."""

@@ -1,7 +1,7 @@
 """Choosing the strength of each pair's norm, and how to average fits, by cross-validation."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -27,6 +27,8 @@ ENOUGH_ROWS, ENOUGH_GROUPED_ROWS = 3000, 20_000
 ROUGH_TOL, ROUGH_STEPS = 3e-3, 10
 # A smaller share of the error is not worth a denser fit, or one more.
 LEAST_GAIN = 1.5e-3
+# A further path is not followed from an error so many times the best one.
+HOPELESS = 1.15
 # A path also ends where a product with its factors takes so many multiplications.
 MOST_WORK = 3e7
 # A norm shrinks what it keeps, so the members may add up to more than one.
@@ -105,6 +107,8 @@ class Search:
         first = self._held_out(solvers)
         if not self.trials:
             self.main = first
+        elif self.error(first) > HOPELESS * min(self.error(own.predictions) for own in self.trials):
+            return
         counted, top = is_count(wanted), recipe.alpha_max
         # The factor keeps rounding from dropping the last alpha.
         grid = geometric(top, wanted, eps, 0.999 * eps**2) if counted else given_alphas(wanted)
@@ -154,9 +158,7 @@ class Search:
         self, recipe: Recipe, solvers: list[PairSolver], grid: np.ndarray, first: np.ndarray
     ) -> Iterator[Trial]:
         """Lower all strengths, but hold each pair's where its last change raised the error."""
-        rough = Settings(
-            max(self._settings.tol, ROUGH_TOL), min(self._settings.max_iter, ROUGH_STEPS)
-        )
+        rough = replace(self._settings, tol=max(self._settings.tol, ROUGH_TOL))
         pairs, held = list(recipe.pair_weights), dict[Pair, float]()
         cells = [self.data.cells.of_row[test] for test in self.tests]
 
@@ -175,7 +177,9 @@ class Search:
                 }
                 for solver in solvers:
                     solver.reweigh(weights)
-                self._solve(solvers, alpha, rough)
+                # Where little noise is left, fits have further to go.
+                steps = int(ROUGH_STEPS / np.clip(3 * alpha, 1 / 3, 1))
+                self._solve(solvers, alpha, replace(rough, max_iter=min(steps, rough.max_iter)))
                 predictions, before, fits = self._held_out(solvers), fits, pair_fits()
                 yield Trial(recipe, alpha, weights, predictions)
                 changes = fits - before

@@ -33,10 +33,9 @@ def describe(model: Any) -> str:
         lines.append(
             "Held-out RMSE {:.4g}; main effects alone {:.4g}; the mean {:.4g}.".format(*errors)
         )
-    if model.members_ is not None and len(model.members_) > 1:
-        lines.append(
-            f"It averages {len(model.members_)} convex fits; ranks are those of the first."
-        )
+    if model.members_ is not None and (weights := model.members_["weight"].tolist()) != [1.0]:
+        shown = ", ".join(f"{weight:.2f}" for weight in weights)
+        lines.append(f"Weights of its convex fits: {shown}. Ranks are those of the first.")
     lines += [
         f"{'Converged' if model.converged_ else 'Not converged'} after {model.n_iter_} steps; "
         f"relative gap {model.dual_gap_:.2g} ({proof})",

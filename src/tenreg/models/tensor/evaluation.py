@@ -2,12 +2,11 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
@@ -17,10 +16,13 @@ from tenreg.inference.flips import Units
 from tenreg.inference.held_out import HeldOut
 from tenreg.inference.scores import class_scores, regression_scores
 from tenreg.losses.logistic import per_class
+from tenreg.models.evaluation import MOST_UNITS, Evaluation, each_once, score_table
 from tenreg.models.inputs.data import Data, loss_type_for, prepare
 from tenreg.models.inputs.frames import as_pandas, is_pandas
 from tenreg.models.inputs.labels import same_samples, samples_first, unlabel
 from tenreg.models.inputs.settings import checked_settings
+from tenreg.models.pairwise.estimator import PairwiseRegression
+from tenreg.models.pairwise.evaluation import evaluate_long
 from tenreg.numerics.arrays import to_numpy
 from tenreg.numerics.cores import threads_for
 from tenreg.problem.dataset import Choice, Dataset
@@ -34,79 +36,8 @@ from tenreg.selection.dependence import Dependence
 from tenreg.selection.folds import checked_groups, folds_of, makes_folds
 from tenreg.selection.validation import Validation
 
-RESAMPLES = 300
-# Other training samples would move a score by more than this, which no standard error here shows.
-LEAST_LEAD = 0.01
 # The model's settings that say how to read X, and so hold for the baselines too.
 LAYOUT = ("sample_shape", "unpenalized", "mask", "max_memory")
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    """The result of `evaluate`.
-
-    Attributes
-    ----------
-    predictions : ndarray shaped like y
-        Each sample's prediction by a model that was chosen and fitted without it. Where no fold
-        holds a sample out, this is NaN, or None for a class.
-    probabilities : ndarray of shape (n, classes) or None
-    classes : ndarray or None
-    scores : DataFrame
-        A row for the model and for each baseline. The columns are `rmse` and `r2`, or `log_loss`,
-        `auc` and `balanced_accuracy`; and `excess`, by which the first of those exceeds the
-        model's. Each is followed by its standard error, as in `rmse_se`.
-    held_out : HeldOut
-        The predictions beside the responses, as plots take them.
-    notes : list of str
-    """
-
-    predictions: np.ndarray
-    probabilities: np.ndarray | None
-    classes: np.ndarray | None
-    scores: pd.DataFrame
-    held_out: HeldOut
-    notes: list[str]
-
-    def verdict(self) -> str:
-        """Say which baselines the model is ahead of or behind, by two standard errors and 1%."""
-        rivals, parts = self.scores.iloc[1:].rename(_NAMES), []
-        margin = np.maximum(2 * rivals["excess_se"], LEAST_LEAD * rivals.iloc[:, 0])
-        places = np.sign(rivals["excess"]) * (rivals["excess"].abs() > margin)
-        for side, word in (1, "ahead of"), (0, "level with"), (-1, "behind"):
-            if names := rivals.index[places == side].tolist():
-                parts.append(f"{word} {' and '.join(names)}")
-        return (
-            f"In nested cross-validation the model is {'; '.join(parts)}. "
-            f"A lead must reach two standard errors and {LEAST_LEAD:.0%}."
-        )
-
-    def table(self) -> pd.DataFrame:
-        """Return the scores as text, each with its standard error in brackets."""
-        columns = {
-            title: [
-                f"{value:.4g} ({error:.2g})"
-                for value, error in self.scores[[name, f"{name}_se"]].values
-            ]
-            for name, title in _TITLES.items()
-            if name in self.scores
-        }
-        return pd.DataFrame(columns, self.scores.index)
-
-    def summary(self) -> str:
-        """Return the verdict and the table."""
-        lines = [self.verdict(), "Scores, with standard errors:", self.table().to_string()]
-        return "\n".join(lines + self.notes)
-
-
-_NAMES = {"empty model": "the empty model", "confounders alone": "the confounders alone"}
-_TITLES = {
-    "rmse": "RMSE",
-    "r2": "R²",
-    "log_loss": "Log loss",
-    "auc": "AUC",
-    "balanced_accuracy": "Balanced accuracy",
-}
 
 
 def evaluate(
@@ -130,13 +61,18 @@ def evaluate(
     Parameters
     ----------
     model : estimator
-        A tensor regressor or classifier, or a pipeline. It is not changed.
+        A tensor regressor or classifier, or a pipeline; or a `PairwiseRegression`, whose baselines
+        are the mean and the main effects. It is not changed.
     X, y, groups, confounders, sample_weight
         As in `TensorRegressionCV.fit`.
     cv : int, splitter or "auto", default "auto"
         The outer folds, made as in `TensorRegressionCV`. A sample may be held out only once.
     """
     settings, X = checked_settings(1e-4, 10_000, random_state), samples_first(as_pandas(X), y)
+    if isinstance(model, PairwiseRegression):
+        if confounders is not None:
+            raise ValueError("A long table takes no confounders; add them to it as columns.")
+        return evaluate_long(model, X, y, groups, sample_weight, cv, verbose, settings.seed)
     given = {"groups": groups, "confounders": confounders, "sample_weight": sample_weight}
     given = {name: same_samples(X, own, name) for name, own in given.items() if own is not None}
     X, y = X.tocsr() if issparse(X) else X, same_samples(X, y, "y")
@@ -149,11 +85,7 @@ def evaluate(
     groups = checked_groups(given.get("groups"), rows)
     dependence = Dependence.find(dataset, groups)
     splits = folds_of(dataset, cv, groups, dependence, settings.seed)
-    tested = np.sort(np.concatenate([test for _, test in splits]))
-    if np.any(np.diff(tested) == 0):
-        raise ValueError(
-            "cv holds some samples out more than once; evaluate needs one prediction of each."
-        )
+    tested = each_once(splits)
     if not has_fit_parameter(model, "groups"):
         given.pop("groups", None)
     tables: dict[str, np.ndarray] = {}
@@ -240,9 +172,7 @@ def _evaluation(
     seed: int,
 ) -> Evaluation:
     loss, own = data.dataset.loss, tables["model"]
-    labels = units.pooled(loss, 2048).labels[tested]
-    drawn = np.random.default_rng(seed).exponential(size=(RESAMPLES, labels.max() + 1))
-    weights = np.vstack([np.ones(len(tested)), drawn[:, labels]]) * loss.folds.weights[tested]
+    labels, weights = units.pooled(loss, MOST_UNITS).labels[tested], loss.folds.weights[tested]
     scorer: Callable[..., dict[str, np.ndarray]]
     if data.classes is None:
         measured = np.where(True if loss.observed is None else loss.observed, loss.targets, np.nan)
@@ -255,20 +185,8 @@ def _evaluation(
         truth, scorer, predictions = codes[tested], class_scores, data.classes[own.argmax(axis=1)]
         if len(tested) < len(own):
             predictions = np.where(np.isnan(own[:, 0]), np.array(None), predictions)
-    results = {name: scorer(truth, table[tested], weights) for name, table in tables.items()}
-    # Reweighting G units gives a variance that is too small by a factor (G - 1) / (G + 1).
-    count, rows = len(np.unique(labels)), {}
-    factor, error = np.sqrt((count + 1) / max(count - 1, 1)), next(iter(results["model"]))
-    for name, scores in results.items():
-        rows[name] = {
-            key: number
-            for score, values in (
-                scores | {"excess": scores[error] - results["model"][error]}
-            ).items()
-            for key, number in ((score, values[0]), (f"{score}_se", factor * values[1:].std()))
-        }
-    held_out = HeldOut(tested, measured[tested], shown[tested], weights[0] / weights[0].sum())
+    tables = {name: table[tested] for name, table in tables.items()}
+    scores = score_table(scorer, truth, tables, weights, labels, seed)
+    held_out = HeldOut(tested, measured[tested], shown[tested], weights / weights.sum())
     probabilities = None if data.classes is None else own
-    return Evaluation(
-        predictions, probabilities, data.classes, pd.DataFrame(rows).T, held_out, notes
-    )
+    return Evaluation(predictions, probabilities, data.classes, scores, held_out, notes)

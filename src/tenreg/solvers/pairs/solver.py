@@ -156,11 +156,15 @@ class PairSolver:
                 next_check = n_iter + max(STEPS_PER_CHECK, n_iter // 20)
             checkpoint()
             momentum = since_restart / (since_restart + 3)
+            before = self._loss() + alpha * self._penalty()
             moves = self._step(alpha, momentum)
             lengths = np.array([move.from_current for move in moves])
             corrections = np.array([move.from_extrapolated for move in moves])
             # The gradient restart test, written with the three sides of the step's triangle.
             overshot = self._curvature @ (momentum**2 * last_lengths - corrections - lengths) > 0
+            if self._accuracy and self._loss() + alpha * self._penalty() > before:
+                # Long steps amplify the effects' error, and would diverge if it stayed as large.
+                overshot, self._accuracy = True, self._accuracy / 10
             since_restart, last_lengths = 0 if overshot else since_restart + 1, lengths
             n_iter += 1
 
