@@ -52,7 +52,13 @@ def test_a_shrunken_fit_matches_cvxpy_and_its_gap_bounds_the_error(
     data = Training(read_training_table(table, y, w, "auto", symmetric), True, 0)
     *_, recipe = data.recipes(None)
     alpha, shrinkage = 0.3 * recipe.alpha_max, recipe.shrinkage
-    assert {effect.kind for effect in shrinkage.ridges} == {"common", "main", "slope", "cell"}
+    assert {effect.kind for effect in shrinkage.ridges} == {
+        "intercept",
+        "number",
+        "main",
+        "slope",
+        "cell",
+    }
 
     # The same objective, written by column and not by family.
     columns, x = (
@@ -61,9 +67,12 @@ def test_a_shrunken_fit_matches_cvxpy_and_its_gap_bounds_the_error(
     )
     x, sizes = (x - data.centres[0]) / data.units[0], data.cells.sizes
     matrices = {pair: cp.Variable((sizes[pair[0]], sizes[pair[1]])) for pair in recipe.pair_weights}
-    common, penalty = cp.Variable(2), 0
+    common = cp.Variable(2)
+    penalty = shrinkage.ridges[effects.Effect("number", (0,))] * common[1] ** 2 / 2
     fitted, singles = common[0] + common[1] * x, {}
-    for effect, ridge in list(shrinkage.ridges.items())[1:]:
+    for effect, ridge in (
+        item for item in shrinkage.ridges.items() if item[0].kind not in ("intercept", "number")
+    ):
         own = cp.Variable(
             matrices[effect.of].shape if effect.kind == "cell" else sizes[effect.of[0]]
         )
@@ -145,6 +154,9 @@ def test_an_unseen_level_adds_nothing_and_is_flagged():
         assert model.predict(new)[0] == pytest.approx(
             model.intercept_ + model.main_effects_["item"][2]
         )
+    assert model.predict(new)[0] == pytest.approx(
+        model.predict({"user": range(20), "item": 2}).mean()
+    )
     assert model.unseen(new).values.tolist() == [[True, False], [False, False]]
 
 
@@ -224,6 +236,12 @@ def test_wrong_settings_are_named(settings, message):
     table, y = drugs(50)
     with pytest.raises(ValueError, match=message):
         tr.PairwiseRegression(**settings).fit(table.assign(line="x"), y)
+
+
+def test_a_table_without_noise_converges():
+    table, y = ratings(8, 6, 1500, pair=1, noise=0)
+    model = tr.PairwiseRegression().fit(table := table.assign(year=2020), y)
+    assert model.converged_ and rmse(model, table, y) < 2e-3 and not model.ranks_["user", "year"]
 
 
 def test_evaluation_equals_a_loop_of_fits():

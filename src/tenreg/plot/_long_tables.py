@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.models.inputs.labels import Labels
-from tenreg.plot._canvas import SIGNED_COLOURS, Panels, label_ticks, panels, profile, text
+from tenreg.plot._canvas import SIGNED_COLOURS, Panels, label_ticks, panels, profile
 
 
 def main_effects(model: Any, *, max_levels: int = 24, axes: Panels = None) -> np.ndarray:
@@ -37,10 +37,7 @@ def interactions(
         label_ticks(ax.yaxis, labels, 0, term.shape[0], max_levels)
         label_ticks(ax.xaxis, labels, 1, term.shape[1], max_levels)
         rank = model.ranks_[pair]
-        more = " and single cells" * (
-            sides[0].shape[1] == min(map(len, model.factors_[pair])) > rank
-        )
-        ax.set_title(text(f"rank {rank}{more}", 40), fontsize=10)
+        ax.set_title(f"rank {rank}" if sides[0].shape[1] == rank else "", fontsize=10)
         ax.figure.colorbar(image, ax=ax)
     return drawn
 

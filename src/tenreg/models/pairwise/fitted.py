@@ -41,8 +41,22 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
             self.feature_names_in_ = np.array(list(table.kinds), dtype=object)
         family = dict(zip(table.levels, table.families, strict=True))
         mains = {name: effects[Effect("main", (own,))] for name, own in family.items()}
-        common = effects[Effect("common")]
-        self.intercept_ = float(data.mean + common[0] + sum(own.mean() for own in mains.values()))
+        self.factors_, self.singular_values_, self.cell_effects_ = {}, {}, {}
+        for pair in combinations(family, 2):
+            left, right, cells = _pair_term(terms, data, family[pair[0]], family[pair[1]])
+            # What a pair adds on average over one column's levels is a main effect of the other.
+            middles = left.mean(axis=0), right.mean(axis=0)
+            mains[pair[0]] = mains[pair[0]] + left @ middles[1]
+            mains[pair[1]] = mains[pair[1]] + (right - middles[1]) @ middles[0]
+            left, right = _balanced(left - middles[0], right - middles[1])
+            levels = [table.levels[name] for name in pair]
+            self.factors_[pair] = [pd.DataFrame(left, levels[0]), pd.DataFrame(right, levels[1])]
+            self.singular_values_[pair] = (left**2).sum(axis=0)
+            if cells is not None:
+                index = pd.MultiIndex.from_arrays([levels[0][cells.row], levels[1][cells.col]])
+                self.cell_effects_[pair] = pd.Series(cells.data, index, name="effect")
+        intercept = data.mean + effects[Effect("intercept")][0]
+        self.intercept_ = float(intercept + sum(own.mean() for own in mains.values()))
         self.main_effects_ = {
             name: pd.Series(own - own.mean(), table.levels[name], name="effect")
             for name, own in mains.items()
@@ -53,7 +67,10 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
         }
         numeric = [name for name, kind in table.kinds.items() if kind in ("number", "time")]
         self.centres_ = dict(zip(numeric, data.centres.tolist(), strict=True))
-        self.slopes_ = dict(zip(numeric, (common[1:] / data.units).tolist(), strict=True))
+        self.slopes_ = {
+            name: float(effects[Effect("number", (at,))][0] / data.units[at])
+            for at, name in enumerate(numeric)
+        }
         self.level_slopes_ = {
             (number, name): pd.Series(
                 effects[key] / data.units[at], table.levels[name], name="slope"
@@ -62,15 +79,6 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
             for name, own in family.items()
             if (key := Effect("slope", (own, at))) in effects
         }
-        self.factors_, self.singular_values_, self.cell_effects_ = {}, {}, {}
-        for pair in combinations(family, 2):
-            (left, right), cells = _pair_term(terms, data, family[pair[0]], family[pair[1]])
-            levels = [table.levels[name] for name in pair]
-            self.factors_[pair] = [pd.DataFrame(left, levels[0]), pd.DataFrame(right, levels[1])]
-            self.singular_values_[pair] = (left**2).sum(axis=0)
-            if cells is not None:
-                index = pd.MultiIndex.from_arrays([levels[0][cells.row], levels[1][cells.col]])
-                self.cell_effects_[pair] = pd.Series(cells.data, index, name="effect")
 
     def _encode(self, X: Any) -> tuple[dict[Hashable, np.ndarray], dict[Hashable, np.ndarray]]:
         check_is_fitted(self, "factors_")
@@ -188,7 +196,7 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
 
 def _pair_term(
     terms: Terms, data: Training, a: int, b: int
-) -> tuple[Factors, sparse.coo_array | None]:
+) -> tuple[np.ndarray, np.ndarray, sparse.coo_array | None]:
     """Return the factors of two columns from these families, and any cell effects beside them."""
     pair, sizes = (min(a, b), max(a, b)), data.cells.sizes
     left, right = terms.factors.get(pair) or (np.zeros((sizes[own], 0)) for own in pair)
@@ -201,17 +209,20 @@ def _pair_term(
     elif a > b:
         left, right, cells = right, left, None if cells is None else cells.T
     if cells is not None and min(cells.shape) * np.prod(cells.shape) <= MOST_FACTORING:
-        return _balanced(*svd(left @ right.T + cells.toarray())), None
-    if left.shape[1]:
-        (first, top), (second, bottom) = np.linalg.qr(left), np.linalg.qr(right)
-        turn, values, back = svd(top @ bottom.T)
-        left, right = _balanced(first @ turn, values, back @ second.T)
-    return (left, right), None if cells is None else cells.tocoo()
+        matrix, (height, width) = left @ right.T + cells.toarray(), cells.shape
+        return (
+            (matrix, np.eye(width), None) if width <= height else (np.eye(height), matrix.T, None)
+        )
+    return left, right, None if cells is None else cells.tocoo()
 
 
-def _balanced(left: np.ndarray, values: np.ndarray, right: np.ndarray) -> Factors:
-    """Share each singular value equally between its two vectors."""
-    rank = np.count_nonzero(values > 1e-13 * values[0])
+def _balanced(left: np.ndarray, right: np.ndarray) -> Factors:
+    """Return factors of the same product that share each singular value equally."""
+    if not left.shape[1]:
+        return left, right
+    (first, top), (second, bottom) = np.linalg.qr(left), np.linalg.qr(right)
+    turn, values, back = svd(top @ bottom.T)
+    left, right, rank = first @ turn, second @ back.T, np.count_nonzero(values > 1e-13 * values[0])
     # Fixing the signs keeps the factors the same from one LAPACK to another.
     scale = np.sign(left[np.abs(left).argmax(axis=0), np.arange(len(values))]) * np.sqrt(values)
-    return (left * scale)[:, :rank], (right.T * scale)[:, :rank]
+    return (left * scale)[:, :rank], (right * scale)[:, :rank]

@@ -65,11 +65,14 @@ class Training:
         """Yield the model of low-rank pairs; then one that adds the cells that the rows support."""
         cells, given = self.cells, self._pair_weights(pair_weights)
         mains = [Effect("main", (family,)) for family in cells.sizes]
+        mains += [Effect("number", (at,)) for at in range(len(cells.numbers))]
         if not self.is_shrunk:
             yield self._recipe(
-                Shrinkage(cells, dict.fromkeys([Effect("common"), *mains], 0.0)), given
+                Shrinkage(cells, dict.fromkeys([Effect("intercept"), *mains], 0.0)), given
             )
             return
+        # With a constant column, a pair would only repeat the other's main effects.
+        given = {pair: own for pair, own in given.items() if min(cells.pairs[pair].shape) > 1}
         variances = Variances(self._whole, self.y, self.weights, self._rng)
         shrinkage, residuals = variances.learn(mains)
         slopes = [Effect("slope", of) for of in product(cells.sizes, range(len(cells.numbers)))]

@@ -27,6 +27,8 @@ ENOUGH_ROWS, ENOUGH_GROUPED_ROWS = 3000, 20_000
 ROUGH_TOL, ROUGH_STEPS = 3e-3, 10
 # A smaller share of the error is not worth a denser fit, or one more.
 LEAST_GAIN = 1.5e-3
+# Below this share of the main effects' error, a table is taken to have no noise.
+NOISELESS = 1e-6
 # A further path is not followed from an error so many times the best one.
 HOPELESS = 1.15
 # A path also ends where a product with its factors takes so many multiplications.
@@ -182,6 +184,8 @@ class Search:
                 self._solve(solvers, alpha, replace(rough, max_iter=min(steps, rough.max_iter)))
                 predictions, before, fits = self._held_out(solvers), fits, pair_fits()
                 yield Trial(recipe, alpha, weights, predictions)
+                if self.error(predictions) < NOISELESS * self.error(self.main):
+                    return
                 changes = fits - before
                 harms = -(changes * (2 * (self.y - predictions) + changes)) @ self.shares
                 for pair, harm in zip(pairs, harms, strict=True):

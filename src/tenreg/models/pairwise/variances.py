@@ -37,7 +37,7 @@ class Variances:
         the degrees of freedom spent (MacKay 1992). Those come from fits to draws from the prior.
         """
         sample, rows = self._sample, len(self._y)
-        ridges = {Effect("common"): 0.0, **(known.ridges if known else {})}
+        ridges = {Effect("intercept"): 0.0, **(known.ridges if known else {})}
         ridges |= dict.fromkeys(effects, 5 / rows)
         blocks = Blocks(sample.cells, list(ridges))
         curvatures = blocks.curvatures(sample.weights)

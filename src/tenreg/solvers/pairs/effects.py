@@ -19,16 +19,18 @@ ROUNDING = 1e-13
 class Effect(NamedTuple):
     """A block of parameters, named by the families of levels and the numeric column it is for.
 
-    "common" is the intercept and each number's slope, and "cell" a value for each pair of levels.
+    "number" is a numeric column's slope, "slope" what each level adds to it, and "cell" a value for
+    each pair of levels.
     """
 
-    kind: Literal["common", "main", "slope", "cell"]
+    kind: Literal["intercept", "number", "main", "slope", "cell"]
     of: tuple[int, ...] = ()
 
     def columns(self, cells: Cells) -> sparse.csr_array:
         """Return the matrix that maps the parameters to the cells."""
-        if self.kind == "common":
-            return sparse.csr_array(np.vstack([np.ones(cells.count), cells.numbers]).T)
+        if self.kind in ("intercept", "number"):
+            values = cells.numbers[self.of[0]] if self.of else 1.0
+            return indicators(np.zeros((1, cells.count), dtype=int), 1, values)
         if self.kind == "cell":
             pair = cells.pairs[self.of[0], self.of[1]]
             return indicators(pair.entry_of_cell, len(pair.flat))
