@@ -238,6 +238,14 @@ def test_wrong_settings_are_named(settings, message):
         tr.PairwiseRegression(**settings).fit(table.assign(line="x"), y)
 
 
+def test_shrinking_does_not_cost_where_noise_is_low():
+    table, y = ratings(30, 30, 2000, pair=1, noise=0.1)
+    shrunk, plain = (
+        tr.PairwiseRegression(shrink=s).fit(table[:900], y[:900]) for s in (True, False)
+    )
+    assert rmse(shrunk, table[900:], y[900:]) < 1.02 * rmse(plain, table[900:], y[900:])
+
+
 def test_a_table_without_noise_converges():
     table, y = ratings(8, 6, 1500, pair=1, noise=0)
     model = tr.PairwiseRegression().fit(table := table.assign(year=2020), y)

@@ -226,7 +226,7 @@ class PairwiseRegression(FittedPairwise):
         parts, ends, first = [(main, 1 - sum(weight for _, weight in members))], [], members[0][0]
         for trial, weight in sorted(members, key=lambda member: -member[0].alpha):
             solver = solvers[trial.recipe]
-            solver.reweigh(trial.pair_weights)
+            solver.reweigh(trial.pair_weights, trial.relief)
             ends.append(solver.solve(trial.alpha, settings))
             parts.append((solver.terms(), weight))
             if trial is first:

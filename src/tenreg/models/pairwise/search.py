@@ -39,12 +39,13 @@ MOST_MEMBERS, MOST_GAIN = 3, 2.0
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A recipe at one alpha, with the factor on each pair's norm and the held-out predictions."""
+    """A recipe at one alpha, with the factors on its penalties and the held-out predictions."""
 
     recipe: Recipe
     alpha: float
     pair_weights: dict[Pair, float]
     predictions: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    relief: float = 1.0
 
 
 class Search:
@@ -169,7 +170,7 @@ class Search:
 
         def trials() -> Iterator[Trial]:
             yield Trial(recipe, float(grid[0]), recipe.pair_weights, first)
-            fits = pair_fits()
+            fits, predictions, relief = pair_fits(), first, 1.0
             for previous, alpha in pairwise(grid.tolist()):
                 work = self.data.cells.count * sum(solvers[0].factored_ranks())
                 if len(held) == len(pairs) or not recipe.alpha_max or work > MOST_WORK:
@@ -177,13 +178,16 @@ class Search:
                 weights = {
                     p: w * held.get(p, alpha) / alpha for p, w in recipe.pair_weights.items()
                 }
+                # The ridges were learned with the pair terms as noise, so they fall as that does.
+                if (left := self.error(predictions) / self.error(first)) < relief / 2:
+                    relief = left
                 for solver in solvers:
-                    solver.reweigh(weights)
+                    solver.reweigh(weights, relief)
                 # Where little noise is left, fits have further to go.
                 steps = int(ROUGH_STEPS / np.clip(3 * alpha, 1 / 3, 1))
                 self._solve(solvers, alpha, replace(rough, max_iter=min(steps, rough.max_iter)))
                 predictions, before, fits = self._held_out(solvers), fits, pair_fits()
-                yield Trial(recipe, alpha, weights, predictions)
+                yield Trial(recipe, alpha, weights, predictions, relief)
                 if self.error(predictions) < NOISELESS * self.error(self.main):
                     return
                 changes = fits - before

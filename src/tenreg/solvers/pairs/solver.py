@@ -74,8 +74,7 @@ class PairSolver:
             term.cells.totals(sample.weights) * scale**2
             for term, scale in zip(self._terms, self._scales, strict=True)
         ]
-        self._smoother = Smoother(shrinkage.blocks, shrinkage.ridges, sample.weights)
-        self._smoother.invert_if_small()
+        self._relief, self._smoother = 1.0, self._smoother_at(1.0)
         # Unpenalized effects must be exact, so that every iterate stays doubly centred.
         self._accuracy = STEP_ACCURACY if shrinkage.scales else 0.0
         start = np.zeros(self._matrix.shape[1]) if start is None else start
@@ -120,10 +119,23 @@ class PairSolver:
         """Return the ranks of the matrices that are too large to form, which set a step's cost."""
         return [len(t.current.values) for t in self._terms if isinstance(t, FactoredPairTerm)]
 
-    def reweigh(self, pair_weights: Mapping[Pair, float]) -> None:
-        """Change the factors on the norms."""
+    def reweigh(self, pair_weights: Mapping[Pair, float], relief: float) -> None:
+        """Change the factors on the norms, and that on the ridges of all effects but the cells'."""
         for pair, term in zip(self._pairs, self._terms, strict=True):
             term.weight = pair_weights[pair]
+        if relief != self._relief:
+            self._relief, self._smoother = relief, self._smoother_at(relief)
+            self._now = self._before = self._refitted(self._accuracy**2)
+
+    def _smoother_at(self, relief: float) -> Smoother:
+        ridges = self._shrinkage.ridges.items()
+        eased = {effect: own * (1.0 if effect.kind == "cell" else relief) for effect, own in ridges}
+        smoother = Smoother(self._shrinkage.blocks, eased, self._sample.weights)
+        smoother.invert_if_small()
+        return smoother
+
+    def _refitted(self, accuracy: float) -> _State:
+        return self._state(self._now.residual + self._matrix @ self.coef, self.coef, accuracy)
 
     def pair_fits(self, cells: np.ndarray) -> np.ndarray:
         """Return what each pair adds in some cells: its matrix, and its effects if it has any."""
@@ -286,7 +298,7 @@ class PairSolver:
         if (gap > tol and not final) or not prove:
             return gap
         # The residual is a point of the dual only where the effects are at their optimum.
-        self._now = self._state(self._now.residual + self._matrix @ self.coef, self.coef, 0.0)
+        self._now = self._refitted(0.0)
         correlations = self._correlations(self._now.residual)
         paired = list(zip(self._terms, correlations, strict=True))
         norms = self._estimated_norms(correlations)
