@@ -1,110 +1,142 @@
-"""Accuracy of PairwiseRegression on flight delays, and its cost on a million rows.
+"""PairwiseRegression beside a Bayesian factorization machine, and its cost on large tables.
 
-python benchmarks/long_tables.py [--only accuracy|scale] [--table FILE.csv ...]
+python benchmarks/long_tables.py [--only accuracy|scale] [--table FILE.csv ...] [--splits 3]
+
+The factorization machine is myFM: pip install myfm. Set OMP_NUM_THREADS=1 to use one core.
 """
 
 import argparse
 import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
+from io import StringIO
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_val_predict
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from tenreg import PairwiseRegression
 from tenreg.datasets import load_flight_delays
-from tenreg.models.pairwise.estimator import PairwiseRegression
 from worker import peak_bytes
 
-RIDGE_ALPHAS = [0.1, 0.3, 1, 3, 10, 30, 100]
-LEVELS = (10_000, 5_000, 20)
-ROWS, HELD_OUT, RANK, SIGNAL_TO_NOISE = 1_000_000, 100_000, 10, 2
+RANK, DRAWS, BURN_IN = 16, 200, 20
+warnings.filterwarnings("ignore", "Rows with an unseen level")
 
 
-def tuned_ridge():
-    search = GridSearchCV(
-        Ridge(),
-        {"alpha": RIDGE_ALPHAS},
-        cv=ShuffleSplit(1, test_size=0.2, random_state=0),
-        scoring="neg_mean_squared_error",
-    )
-    return make_pipeline(OneHotEncoder(handle_unknown="ignore"), search)
+def ratings(users, items, rows, rank, seed=0):
+    """One to five stars, with a long tail of users and items, and no pair rated twice."""
+    rng = np.random.default_rng(seed)
+    shares = rng.lognormal(0, 1.1, users), 1 / (np.arange(items) + 10)
+    user, item = (rng.choice(len(own), 2 * rows, p=own / own.sum()) for own in shares)
+    user, item = np.divmod(rng.permutation(np.unique(user * items + item))[:rows], items)
+    sizes = np.arange(1, rank + 1) ** -0.5
+    left, right = rng.standard_normal((users, rank + 1)), rng.standard_normal((items, rank + 1))
+    value = 3.5 + 0.4 * (left[user, 0] + right[item, 0]) + 0.75 * rng.standard_normal(len(user))
+    for at, size in enumerate(0.55 * sizes / np.linalg.norm(sizes), 1):
+        value += size * left[user, at] * right[item, at]
+    return pd.DataFrame({"user": user, "item": item, "value": value.round().clip(1, 5)})
 
 
-def with_pair_columns(table):
-    text = table.astype(str)
-    return text.assign(**{f"{a}|{b}": text[a] + "|" + text[b] for a, b in combinations(table, 2)})
+def crossed(sizes, rows, pairs, rank=2):
+    """Uniform levels, main effects, and the first few pairs' terms."""
+    rng = np.random.default_rng(0)
+    codes, value = [rng.integers(size, size=rows) for size in sizes], rng.standard_normal(rows)
+    for size, own in zip(sizes, codes, strict=True):
+        value += 0.5 * rng.standard_normal(size)[own]
+    for pair in list(combinations(range(len(sizes)), 2))[:pairs]:
+        left, right = (rng.standard_normal((sizes[at], rank))[codes[at]] for at in pair)
+        value += 0.7 * np.vecdot(left, right)
+    return pd.DataFrame(dict(enumerate(codes))).add_prefix("column_").assign(value=value)
+
+
+SIMULATED = {
+    "simulated, 1,000 x 1,700": lambda: ratings(1000, 1700, 125_000, 20),
+    "simulated, 8,000 x 4,000": lambda: ratings(8000, 4000, 60_000, 5),
+}
+LARGE = {
+    "ratings, 1,000 x 1,700": (ratings, 1000, 1700, 125_000, 20),
+    "ratings, 8,000 x 5,000": (ratings, 8000, 5000, 1_250_000, 20),
+    "2,000 x 1,000 x 20, all pairs of rank 5": (crossed, [2000, 1000, 20], 125_000, 3, 5),
+    "20 columns of 5 to 195 levels, 4 pairs": (crossed, list(range(5, 200, 10)), 125_000, 4),
+    "20 columns of 12 levels, all 190 pairs": (crossed, [12] * 20, 25_000, 190),
+}
+
+
+def split(frame, seed):
+    is_test = np.random.default_rng(seed).random(len(frame)) < 0.2
+    table, y = frame.iloc[:, :-1], frame.iloc[:, -1].to_numpy(float)
+    return table[~is_test], y[~is_test], table[is_test], y[is_test]
 
 
 def rmse(errors):
     return np.sqrt(np.mean(np.square(errors)))
 
 
-def report_accuracy(name, frame):
-    table, y = frame.iloc[:, :3], frame["arr_delay"].to_numpy()
-    folds = KFold(5, shuffle=True, random_state=0)
-    print(f"{name}: {len(y)} rows, pooled 5-fold RMSE")
-    for label, model, inputs in [
-        ("ridge on main effects", tuned_ridge(), table),
-        ("ridge on main effects and pairs", tuned_ridge(), with_pair_columns(table)),
-        ("PairwiseRegression()", PairwiseRegression(), table),
-    ]:
-        start = time.perf_counter()
-        error = rmse(cross_val_predict(model, inputs, y, cv=folds) - y)
-        seconds = (time.perf_counter() - start) / folds.n_splits
-        print(f"  {label:32} {error:7.3f}   {seconds:.2f} s a fit")
+def ours(table, y, new, wanted):
+    start = time.perf_counter()
+    model = PairwiseRegression().fit(table, y)
+    seconds, (lower, upper) = time.perf_counter() - start, model.predict_interval(new)
+    error, covered = rmse(model.predict(new) - wanted), (lower <= wanted) & (wanted <= upper)
+    return error, seconds, covered.mean(), model.expected_error_**0.5 / error
 
 
-def simulate():
-    """Draw uniform cells, and pair terms of equal variance; the ratio is of standard deviations."""
-    rng = np.random.default_rng(0)
-    codes = np.column_stack([rng.integers(size, size=ROWS + HELD_OUT) for size in LEVELS])
-    signal = np.zeros(len(codes))
-    for a, b in combinations(range(len(LEVELS)), 2):
-        for _ in range(RANK):
-            left, right = rng.standard_normal(LEVELS[a]), rng.standard_normal(LEVELS[b])
-            signal += (left - left.mean())[codes[:, a]] * (right - right.mean())[codes[:, b]]
-    signal /= signal.std()
-    return codes, signal + rng.standard_normal(len(signal)) / SIGNAL_TO_NOISE
+def machine(table, y, new, wanted):
+    from myfm import MyFMRegressor
+
+    coder = OneHotEncoder(handle_unknown="ignore").fit(table)
+    options = {"n_iter": DRAWS, "n_kept_samples": DRAWS - BURN_IN}
+    options["group_shapes"] = list(map(len, coder.categories_))
+    start = time.perf_counter()
+    with redirect_stderr(StringIO()):
+        model = MyFMRegressor(RANK, random_seed=0).fit(coder.transform(table), y, **options)
+    seconds = time.perf_counter() - start
+    return rmse(model.predict(coder.transform(new)) - wanted), seconds
+
+
+def report_accuracy(tables, splits):
+    print("| Table | Rows | RMSE | myFM | Ratio | Seconds | myFM | Covered | Expected / found |")
+    print("|---" * 9 + "|")
+    for name, load in tables.items():
+        frame = load()
+        parts = (split(frame, seed) for seed in range(splits))
+        results = np.mean([(*ours(*part), *machine(*part)) for part in parts], axis=0)
+        error, seconds, covered, expected, theirs, their_seconds = results
+        print(
+            f"| {name} | {len(frame):,} | {error:.4g} | {theirs:.4g} | {error / theirs:.3f} | "
+            f"{seconds:.1f} | {their_seconds:.1f} | {covered:.1%} | {expected:.2f} |",
+            flush=True,
+        )
+
+
+def cost(simulate, *arguments):
+    parts = split(simulate(*arguments), 0)
+    return len(parts[1]), ours(*parts)[1], peak_bytes()
 
 
 def report_scale():
-    codes, y = simulate()
-    print(f"{ROWS:,} rows of {LEVELS} levels; RMSE of the noise alone {1 / SIGNAL_TO_NOISE}")
-    # Balanced weights are the harder case: they bring in the sparsely observed large pair.
-    for pair_weights, divisor in [(None, 3), ("balanced", 3), ("balanced", 5)]:
-        model = PairwiseRegression(pair_weights=pair_weights)
-        start = time.perf_counter()
-        model.set_params(alpha=model.alpha_max(codes[:ROWS], y[:ROWS]) / divisor)
-        model.fit(codes[:ROWS], y[:ROWS])
-        seconds = time.perf_counter() - start
-        print(
-            f"  pair_weights={pair_weights}, alpha_max / {divisor}: "
-            f"ranks {list(model.ranks_.values())}, {model.n_iter_} steps, "
-            f"gap {model.dual_gap_:.1e} ({'certified' if model.certified_ else 'estimated'}), "
-            f"held-out RMSE {rmse(model.predict(codes[ROWS:]) - y[ROWS:]):.3f}, "
-            f"{seconds:.1f} s, peak so far {peak_bytes() / 1e9:.2f} GB"
-        )
+    print("| Table | Rows fitted | Seconds | Peak memory (GB) |\n|---|---|---|---|")
+    for name, job in LARGE.items():
+        # Peak memory only ever rises, so each table gets a process.
+        with ProcessPoolExecutor(1) as pool:
+            rows, seconds, peak = pool.submit(cost, *job).result()
+        print(f"| {name} | {rows:,} | {seconds:.1f} | {peak / 1e9:.2f} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["accuracy", "scale"])
     parser.add_argument(
-        "--table",
-        type=Path,
-        action="append",
-        default=[],
-        help="a further CSV file: three category columns first, and a column arr_delay",
+        "--table", type=Path, nargs="*", default=[], help="CSV files: categories, then the value"
     )
+    parser.add_argument("--splits", type=int, default=3)
     arguments = parser.parse_args()
     if arguments.only != "scale":
-        report_accuracy("flight delays", load_flight_delays())
-        for path in arguments.table:
-            report_accuracy(path.stem, pd.read_csv(path))
+        flights = {"flights": lambda: load_flight_delays()[["dest", "month", "hour", "arr_delay"]]}
+        given = {p.name.partition(".")[0]: lambda p=p: pd.read_csv(p) for p in arguments.table}
+        report_accuracy(flights | given | SIMULATED, arguments.splits)
     if arguments.only != "accuracy":
         report_scale()
 

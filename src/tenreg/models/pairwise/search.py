@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from tenreg.solvers.pairs.solver import PairSolver
 # Small alphas cost the most, so one shared strength ends after this many fruitless values in a row.
 PATIENCE = 3
 # Automatic folds of shrunken fits are used until they hold out so many rows, or rows of groups.
-ENOUGH_ROWS, ENOUGH_GROUPED_ROWS = 3000, 20_000
+ENOUGH_ROWS, ENOUGH_GROUPED_ROWS = 6000, 20_000
 # Each alpha starts from the last, so its held-out error is settled after so many steps.
 ROUGH_TOL, ROUGH_STEPS = 3e-3, 10
 # A smaller share of the error is not worth a denser fit, or one more.
@@ -160,7 +160,7 @@ class Search:
     def _separately(
         self, recipe: Recipe, solvers: list[PairSolver], grid: np.ndarray, first: np.ndarray
     ) -> Iterator[Trial]:
-        """Lower all strengths, but hold each pair's where its last change raised the error."""
+        """Lower all strengths, but hold each pair's once its change raises the error clearly."""
         rough = replace(self._settings, tol=max(self._settings.tol, ROUGH_TOL))
         pairs, held = list(recipe.pair_weights), dict[Pair, float]()
         cells = [self.data.cells.of_row[test] for test in self.tests]
@@ -191,9 +191,10 @@ class Search:
                 if self.error(predictions) < NOISELESS * self.error(self.main):
                     return
                 changes = fits - before
-                harms = -(changes * (2 * (self.y - predictions) + changes)) @ self.shares
-                for pair, harm in zip(pairs, harms, strict=True):
-                    if harm > 0 and any(solver.ranks[pair] for solver in solvers):
+                harms = -changes * (2 * (self.y - predictions) + changes) * self.shares
+                is_harmful = harms.sum(axis=1) > np.linalg.norm(harms, axis=1)
+                for pair in compress(pairs, is_harmful):
+                    if any(solver.ranks[pair] for solver in solvers):
                         held.setdefault(pair, previous)
 
         def error(trial: Trial) -> float:

@@ -35,7 +35,9 @@ def describe(model: Any) -> str:
         )
     if model.members_ is not None and (weights := model.members_["weight"].tolist()) != [1.0]:
         shown = ", ".join(f"{weight:.2f}" for weight in weights)
-        lines.append(f"Weights of its convex fits: {shown}. Ranks are those of the first.")
+        lines.append(
+            f"Weights of its convex fits: {shown}. Ranks are of the first's low-rank parts."
+        )
     lines += [
         f"{'Converged' if model.converged_ else 'Not converged'} after {model.n_iter_} steps; "
         f"relative gap {model.dual_gap_:.2g} ({proof})",

@@ -108,8 +108,8 @@ class DensePairTerm(AbstractPairTerm):
 
     def propose(self, correlation: np.ndarray, momentum: float, step: float, alpha: float) -> Move:
         start = self._now + momentum * (self._now - self._before)
-        left, values, right = _svd(start + self.cells.as_dense(step * correlation))
-        left, values, right = _shrink(left, values, right, step * alpha * self.weight)
+        moved = start + self.cells.as_dense(step * correlation)
+        left, values, right = _thresholded(moved, step * alpha * self.weight)
         self._trial = (left * values) @ right.T
         return Move(
             Iterate(left, values, right, self._trial.take(self.cells.flat)),
@@ -211,6 +211,22 @@ def _shrink(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rank = np.count_nonzero(values > threshold + 1e-13 * values[0])
     return left[:, :rank], values[:rank] - threshold, right[:, :rank]
+
+
+def _thresholded(matrix: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Shrink the singular values, through the smaller Gram matrix if that loses little."""
+    if len(matrix) < matrix.shape[1]:
+        return _thresholded(matrix.T, threshold)[::-1]
+    gram = matrix.T @ matrix
+    if threshold**2 < WELL_CONDITIONED * gram.trace():
+        return _shrink(*_svd(matrix), threshold)
+    # Most pairs of a wide table stay zero, which a Cholesky factor shows at a tenth of the cost.
+    if not linalg.lapack.dpotrf(threshold**2 * np.eye(len(gram)) - gram)[1]:
+        return matrix[:, :0], np.zeros(0), gram[:, :0]
+    squares, right = np.linalg.eigh(gram)
+    values = np.sqrt(squares[::-1].clip(0))
+    right, shrunk, _ = _shrink(right[:, ::-1], values, right, threshold)
+    return matrix @ (right / values[: len(shrunk)]), shrunk, right
 
 
 def _tall_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
