@@ -125,6 +125,13 @@ def test_sparse_ratings_beat_ridge_and_rare_items_do_not_lead():
     assert model.counts_["item"][top.index].median() >= 3 and top.max() < 5.5
 
 
+def test_predictions_of_stars_stay_on_their_scale():
+    table, y = ratings(30, 20, 1500, pair=1, noise=0.3)
+    model = tr.PairwiseRegression().fit(table, y.round().clip(1, 5))
+    found = np.array([model.predict(table), *model.predict_interval(table)])
+    assert (found.min(), found.max()) == (1, 5) and model.fit(table, y).predict(table).max() > 6
+
+
 def test_each_pair_gets_its_own_strength():
     table, y = ratings(60, 40, 3000, pair=0.7, noise=0.3)
     table["day"] = np.random.default_rng(1).integers(30, size=3000)

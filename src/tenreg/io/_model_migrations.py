@@ -63,6 +63,7 @@ def _from_version_2(model: Any) -> None:
 def _to_shrinkable(model: Any) -> None:
     """A pairwise model read every column as categories, shrank nothing and kept no errors."""
     model.shrink, model.numeric, model.symmetric_ = False, [], []
+    model.limits_ = -np.inf, np.inf
     model.columns_ = dict.fromkeys(model.main_effects_, "category")
     for name in (
         "cell_effects",

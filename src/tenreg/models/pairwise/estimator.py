@@ -87,6 +87,8 @@ class PairwiseRegression(FittedPairwise):
         By numeric column, which adds ``slope * (x - centre)``. Dates count days.
     level_slopes_ : dict of Series
         By numeric and category column: what each level adds to the slope.
+    limits_ : (float, float)
+        Predictions stay within these: under `shrink`, the ends of a scale of grades.
     columns_ : dict
         How each column was read: "category", "number", "time" or "unused".
     counts_, shrinkage_ : dict
@@ -199,11 +201,14 @@ class PairwiseRegression(FittedPairwise):
             [(t.recipe.name, t.alpha, w, search.error(t.predictions)) for t, w in members],
             columns=["candidate", "alpha", "weight", "mean_error"],
         )
+        data, table = search.data, search.data.table
+        predictions, main = np.clip(
+            [predictions, search.main], *np.subtract(data.limits, data.mean)
+        )
         # Each weight was fitted to the held-out rows, which flatters their error (Mallows 1973).
         widening = 1 + 2 * len(members) * float(search.shares @ search.shares)
         self.expected_error_ = widening * search.error(predictions)
-        self.main_error_, self.empty_error_ = map(search.error, (search.main, search.empty()))
-        data, table = search.data, search.data.table
+        self.main_error_, self.empty_error_ = map(search.error, (main, search.empty()))
         some = np.sort(np.random.default_rng(0).permutation(len(predictions))[:MANY_ROWS])
         rows, samples = search.rows[some], np.flatnonzero(table.kept)
         values = table.y[rows, None], predictions[some, None] + data.mean

@@ -36,6 +36,7 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
     def _store_terms(self, terms: Terms, data: Training) -> None:
         table, effects = data.table, terms.effects
         self.columns_: dict[Hashable, Kind] = table.kinds
+        self.limits_ = data.limits
         self.symmetric_, self.n_features_in_ = table.symmetric, len(table.kinds)
         if all(isinstance(name, str) for name in table.kinds):
             self.feature_names_in_ = np.array(list(table.kinds), dtype=object)
@@ -122,7 +123,7 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
                 f"Rows with an unseen level, which adds nothing: {counts}. unseen(X) marks them.",
                 stacklevel=3,
             )
-        return self._sum(codes, numbers), codes
+        return self._sum(codes, numbers).clip(*self.limits_), codes
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict each row. An unseen level adds nothing, and a warning counts such rows."""
@@ -145,7 +146,7 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
         scaled = replace(seen, measured=seen.measured / spreads, predicted=seen.predicted / spreads)
         counts = {name: np.append(own, 0.0)[codes[name]] for name, own in self.counts_.items()}
         radius = scaled.radius(checked_level(level))[0] * self._spreads(counts)
-        return prediction - radius, prediction + radius
+        return (prediction - radius).clip(*self.limits_), (prediction + radius).clip(*self.limits_)
 
     def _spreads(self, counts: Mapping[Hashable, np.ndarray]) -> Any:
         """Return an error's size over the noise's, given the rows behind each of its levels."""
@@ -191,7 +192,7 @@ class FittedPairwise(RegressorMixin, BaseEstimator):
             [exclude] if isinstance(exclude, str) else list(exclude), candidates
         )
         scores = scores[~np.isin(np.arange(len(scores)), skipped)]
-        return scores.sort_values(ascending=not largest, kind="stable").head(k)
+        return scores.sort_values(ascending=not largest, kind="stable").head(k).clip(*self.limits_)
 
 
 def _pair_term(

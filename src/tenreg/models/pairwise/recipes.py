@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -13,6 +14,9 @@ from tenreg.models.pairwise.variances import Variances
 from tenreg.solvers.pairs.effects import Effect
 from tenreg.solvers.pairs.problem import Sample, Shrinkage, Terms
 from tenreg.solvers.pairs.solver import PairSolver
+
+# As many as from zero to five stars in halves.
+MOST_GRADES = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,15 @@ class Training:
             # A start from all the rows would carry the held-out ones into a rough fit.
             sample, start = Sample.of(self.cells, self.y, weights), 0 * start
         return PairSolver(sample, recipe.shrinkage, recipe.pair_weights, self._rng, start)
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """The ends of the scale if the values are grades, such as stars, and else infinities."""
+        grades = np.unique(self.table.y)
+        is_scale = self.is_shrunk and 1 < len(grades) <= min(MOST_GRADES, len(self.y) / 10)
+        if is_scale and np.allclose(steps := np.diff(grades), steps[0], atol=0):
+            return float(grades[0]), float(grades[-1])
+        return -np.inf, np.inf
 
     def level_counts(self, weights: np.ndarray) -> dict[int, np.ndarray]:
         """Return, by family, each level's weight in rows of the average weight."""
