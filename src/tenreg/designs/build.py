@@ -28,7 +28,8 @@ def make_design(
     design = _wrapped(X, absent, memory)
     if not centred:
         return _in_memory(design, memory)
-    rows = design.rows(np.unique(np.linspace(0, X.shape[0] - 1, TYPICAL_ROWS).astype(int)))
+    count = min(TYPICAL_ROWS, X.shape[0])
+    rows = design.rows(np.arange(count) * (X.shape[0] - 1) // max(count - 1, 1))
     rows.sort(axis=0)
     center = rows[len(rows) // 2]
     if not np.any(np.abs(center) > 10 * (rows[-1] - rows[0])):

@@ -71,7 +71,8 @@ def block_moments(block: Array, groups: list[RowGroup]) -> ByFold:
     """Return each fold's `Moments`."""
     sums: ByFold = {}
     for rows, weights, multiples in groups:
-        _credit(sums, Moments.of(take(block, rows), weights), multiples)
+        part = take(block, rows) if len(rows) < block.shape[0] else block
+        _credit(sums, Moments.of(part, weights), multiples)
     return sums
 
 

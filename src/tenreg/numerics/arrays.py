@@ -1,6 +1,7 @@
 """Operations that run on NumPy and on any other Array API library."""
 
 from collections.abc import Sequence
+from math import prod
 from string import ascii_letters
 from typing import Any
 
@@ -37,7 +38,7 @@ def like(values: Any, reference: Array) -> Array:
 
 def to_numpy(array: Any) -> np.ndarray:
     """Return `array` in host memory."""
-    if not is_device_array(array):
+    if type(array) is np.ndarray or not is_device_array(array):
         return np.asarray(array)
     return np.from_dlpack(array.detach().cpu() if hasattr(array, "cpu") else array)
 
@@ -120,7 +121,7 @@ def merge_axes(array: Array, groups: Sequence[Axes]) -> Array:
     """Make one axis of each group of axes. The groups list every axis once."""
     xp = namespace(array)
     moved = xp.permute_dims(array, sum(groups, ()))
-    sizes = tuple(int(np.prod([array.shape[axis] for axis in group])) for group in groups)
+    sizes = tuple(prod(array.shape[axis] for axis in group) for group in groups)
     return xp.reshape(moved, sizes)
 
 

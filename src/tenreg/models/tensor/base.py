@@ -1,6 +1,7 @@
 """What the tensor regressors and classifiers share: settings, the final fit, prediction."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -132,7 +133,7 @@ class TensorModel(PenalizedEstimator):
         self.spreads_ = np.sqrt(data.dataset.quick_spreads()).reshape(data.dataset.covariates)
         self.means_ = data.dataset.means.reshape(data.dataset.covariates)
         self.n_filled_ = data.n_filled
-        self.n_features_in_ = int(np.prod(data.schema.given))
+        self.n_features_in_ = prod(data.schema.given)
         self._store_feature_names(data.schema.given_labels)
         if data.classes is not None:
             self.classes_ = data.classes
