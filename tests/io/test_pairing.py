@@ -59,6 +59,17 @@ def test_an_index_pairs_rows_in_every_format(ids, suffix):
     assert_paired(saved(x, f"x.{suffix}", index), saved(y, f"y.{suffix}", index))
 
 
+@pytest.mark.parametrize("counter", ["Nr", "Unnamed: 0"])
+def test_row_numbers_in_both_files_do_not_outrank_ids(counter):
+    y = pd.DataFrame({"y": X["a"], "Akte": IDS["scattered"]}).iloc[SHUFFLE]
+    x, y = (own.assign(**{counter: np.arange(N)}) for own in (X.assign(Akte=IDS["scattered"]), y))
+    assert_paired(saved(x, "x.csv"), saved(y, "y.csv"))
+    layout = io.layout_of("x.csv", io.read_pair("x.csv", "y.csv")[0], {})
+    equal(io.read_like(saved(x.head(2), "new.csv"), layout).sample_ids, x["Akte"][:2].astype(str))
+    with pytest.raises(ValueError, match=r"'Akte' .* ids or data"):
+        io.read_array("y.csv")
+
+
 def test_row_numbers_give_way_to_ids():
     x, y = X.assign(SubjID=IDS["run"]), pd.DataFrame({"SubjID": IDS["run"], "y": X["a"]})
     shuffled = y.iloc[SHUFFLE].reset_index(drop=True)

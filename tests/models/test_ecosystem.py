@@ -142,6 +142,12 @@ def test_any_frame_keeps_its_dates(foreign, zone):
     close(found, wanted)
 
 
+def test_xarray_and_pandas_in_different_orders_are_refused():
+    labelled = pytest.importorskip("xarray").DataArray(X, {"subject": range(120)}, ("subject", "k"))
+    with pytest.raises(ValueError, match="different orders"):
+        tr.TensorRegression().fit(labelled, pd.Series(y)[::-1])
+
+
 def test_any_frame_is_a_long_table(foreign):
     table = pd.DataFrame({"who": list("abc") * 40, "what": np.arange(120) % 4})
     wanted = tr.PairwiseRegression(0.01).fit(table, y).predict(table)

@@ -51,6 +51,21 @@ def test_each_fold_fills_with_its_own_means(share):
     np.testing.assert_array_equal(X, kept)
 
 
+@pytest.mark.parametrize("storage", ["netcdf", "dask"])
+def test_masks_of_stored_arrays_are_gaps(storage, tmp_path):
+    (X, y), model = with_gaps(), tr.TensorRegression(alpha=0.1, tol=1e-12)
+    y[3] = np.nan
+    wanted = model.fit(X, y).coef_
+    masked = [np.ma.array(np.nan_to_num(own, nan=-999), mask=np.isnan(own)) for own in (X, y)]
+    with pytest.importorskip("netCDF4").Dataset(tmp_path / "x.nc", "w") as file:
+        axes = [file.createDimension(name, size) for name, size in zip("np", X.shape, strict=True)]
+        for name, own in zip("Xy", masked, strict=True):
+            file.createVariable(name, "f8", axes[: own.ndim])[:] = own
+        lazy = map(pytest.importorskip("dask.array").from_array, masked)
+        model.fit(*(lazy if storage == "dask" else (file["X"], file["y"])))
+    np.testing.assert_allclose(model.coef_, wanted, atol=1e-6)
+
+
 def test_evaluation_fills_inside_its_folds():
     X, y = with_gaps()
     result = tr.evaluate(tr.TensorRegression(alpha=0.1, tol=1e-12), X, y, cv=FOLDS)

@@ -203,6 +203,7 @@ def test_columns_are_read_for_what_they_hold():
         "age": (rng.normal(45, 12, n).round().clip(5).astype(int), "number"),
         "floor": (floor := rng.integers(80, size=n), "number"),
         "timestamp": (10**9 + 977 * np.arange(n), "time"),
+        "4": (rng.choice(rng.integers(88 * 10**7, 89 * 10**7, 900), n), "time"),
         "day": (days, "time"),
         "spelled": (days.astype(str), "time"),
         "ticket": ([f"t{at}" for at in range(n)], "unused"),

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from tenreg.designs.base import Design
 from tenreg.designs.build import make_design
-from tenreg.numerics.arrays import Array, Axes, divide, is_device_array, like, to_numpy
+from tenreg.numerics.arrays import Array, Axes, divide, is_device_array, like, unmasked
 from tenreg.numerics.memory import check_memory
 
 
@@ -43,7 +43,7 @@ class Gaps:
             is_gap = sparse.csr_array(matrix, copy=True)
             is_gap.data = np.isnan(is_gap.data)
         else:
-            matrix = to_numpy(X if is_device_array(X) else X[:]).reshape(X.shape[0], -1)
+            matrix = unmasked(X if is_device_array(X) else X[:]).reshape(X.shape[0], -1)
             is_gap = np.isnan(matrix)
         (rows, columns), exists = is_gap.nonzero(), np.ones(matrix.shape[1], dtype=bool)
         if layout["absent"] is not None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.designs.base import check_block
-from tenreg.numerics.arrays import Axes, take
+from tenreg.numerics.arrays import Axes, take, unmasked
 
 # A band may exceed its allowance by this factor if that keeps chunks whole.
 OVERSIZE = 4
@@ -100,7 +100,7 @@ class Strip:
 
     def convert(self, tile: Any, top: int) -> np.ndarray:
         """Return the matrix of a tile that begins at row `top`."""
-        tile = np.asarray(tile)
+        tile = unmasked(tile)
         if self.chosen is not None:
             flat = tile.flags.c_contiguous
             tile = (
@@ -159,4 +159,4 @@ class ColumnSubset:
     def __getitem__(self, index: Any) -> np.ndarray:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
         kept = self.kept[columns]
-        return np.asarray(self.source[rows, kept[0] : kept[-1] + 1])[:, kept - kept[0]]
+        return unmasked(self.source[rows, kept[0] : kept[-1] + 1])[:, kept - kept[0]]

@@ -81,7 +81,10 @@ def read_pair(
     is_one_file = Path(x_path).expanduser().samefile(Path(y_path).expanduser())
     # One table tells nothing new about itself, and each of its columns has one role.
     is_one_table = is_one_file and sources[0].is_same_table(sources[1])
-    if not is_one_table:
+    if is_one_table:
+        for own, other in (sources, sources[::-1]):
+            own.options.setdefault("id", other.options.get("id"))
+    else:
         sources[0].known, sources[1].known = sources[1].labels(), sources[0].labels()
     stored = [
         source.stored(other.columns if is_one_table else ())

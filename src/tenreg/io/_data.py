@@ -29,6 +29,8 @@ class ArrayData:
         Where the samples were in the file's array.
     is_numbered : bool
         Whether `sample_ids` only count the rows.
+    id_column : str or None
+        The column of a wide table that held them.
     """
 
     values: Any
@@ -41,6 +43,7 @@ class ArrayData:
     notes: list[str] = field(default_factory=list)
     sample_axis: int = 0
     is_numbered: bool = False
+    id_column: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from tenreg.io._checks import listing
 from tenreg.io._data import ArrayData
 from tenreg.io._dates import parse_dates
 from tenreg.io._table import Table
-from tenreg.models.inputs.names import hints_ids, names_samples
+from tenreg.models.inputs.names import hints_ids, names_rows, names_samples
 
 #: The id= that says that a table has none.
 NO_ID = "none"
@@ -77,11 +77,8 @@ def find_ids(
     shared = [name for name in keys if are_known(keys[name], known)]
     hinted = [name for name in free if hints_ids(name) and table.is_discrete(name)]
     runs = [n for n, own in numbers.items() if np.ptp(own) + 1 == len(own) >= FEWEST_ROWS]
-    counters = [
-        name
-        for name in keys
-        if counts_rows(keys[name]) and not (name and (name in hinted or name in shared))
-    ]
+    counting = [name for name in keys if counts_rows(keys[name])]
+    counters = [n for n in counting if names_rows(n) or not (n in hinted or n in shared)]
     spare = [n for n in free if not n or (table.kind(n) == "number" and n in {*hinted, *runs})]
     if id is not None:
         return table.find(id), spare, False
@@ -92,12 +89,13 @@ def find_ids(
             name in hinted and table.cells[name].nunique() > 0.9 * len(table.cells)
         )
         return (
-            name in shared and is_own and bool(name),
+            name in shared and not (name in counting or names_rows(name)),
+            name in shared and is_own and not names_rows(name),
             names_samples(name),
-            is_key and name in hinted,
+            is_key and is_own and name in hinted,
             is_own and (not name or (is_key and name not in numbers)),
             is_own and name in runs,
-            not name or name in runs,
+            not name or (is_key and names_rows(name)) or name in runs,
         )
 
     ranks = {name: evidence(name) for name in free}
@@ -109,7 +107,7 @@ def find_ids(
         return None, spare, False
     if len(found) > 1 and names_samples(found[0]):
         raise ValueError(f"the sample ids could be in {listing(map(repr, found))}; give id=")
-    if not table.cells[found[0]].is_unique and not taken and found[0]:
+    if not table.cells[found[0]].is_unique and not (taken or names_rows(found[0])):
         is_repeat = table.cells[found[0]].duplicated().to_numpy()
         problem = "is a repeated id; give axes= and value= for a long table, or id= to keep it"
         raise table.refusal(found[0], is_repeat, problem)
@@ -124,7 +122,8 @@ def _ask_about_codes(table: Table, distinct: dict[str, np.ndarray]) -> None:
     for name, values in distinct.items():
         steps, digits = np.diff(values), np.floor(np.log10(np.maximum(values, 1)))
         is_orderly = (steps > 0).all() or np.ptp(values) < 2 * len(values)
-        is_suspect = name == names[0] or is_orderly or digits.min() == digits.max() > 3
+        is_long = np.mean(digits == digits.max()) > 0.8 and digits.max() > 3
+        is_suspect = name == names[0] or len(names) == 2 or is_orderly or is_long
         if len(values) < FEWEST_ROWS or values.min() < 0 or not is_suspect:
             continue
         # In a table of counts, such a column is one of many.
@@ -187,7 +186,7 @@ def pair_rows(x: ArrayData, other: ArrayData, name: str) -> tuple[np.ndarray | N
             )
     if counts[0] != counts[1]:
         is_across = counts[1] in x.values.shape[1:] or counts[1] + 1 in x.values.shape[1:]
-        hint = "; if X has its samples in columns, give sample_axis='last'" * is_across
+        hint = "; if X has its samples in columns, set its sample axis to 'last'" * is_across
         raise ValueError(f"X has {counts[0]} samples, but {name} has {counts[1]}{hint}")
     has_ids = any(data.sample_ids is not None and not data.is_numbered for data in (x, other))
     return None, ["Only one file has ids: matched by position."] * has_ids

@@ -14,7 +14,7 @@ from tenreg.io._nifti import same_space
 from tenreg.io._r import R_SUFFIXES
 from tenreg.io._source import Source
 from tenreg.io._stored import Stored
-from tenreg.io._table import TABLE_SUFFIXES
+from tenreg.io._table import TABLE_SUFFIXES, Table
 from tenreg.io._text import DETECTED_ENCODINGS
 
 # The model keeps its own mask, and the sample axis is remembered apart.
@@ -35,6 +35,7 @@ def layout_of(path: FilePath, data: ArrayData, options: ArrayOptions) -> dict[st
         "sample_shape": tuple(data.values.shape[1:]),
         "dims": data.dims and data.dims[1:],
         "affine": data.affine,
+        "id_column": data.id_column,
     }
 
 
@@ -59,6 +60,8 @@ def read_like(path: FilePath, layout: dict[str, Any], **options: Unpack[ArrayOpt
         # The columns were samples, and the new ones have other names.
         repeated = {k: v for k, v in repeated.items() if k != "columns"} | {"sample_axis": "last"}
     source = Source(path, "X", repeated | given)
+    if isinstance(source.content, Table) and layout.get("id_column") in source.content.names:
+        source.options.setdefault("id", layout["id_column"])
     stored = source.stored()
     found = stored.data
     with naming(path):

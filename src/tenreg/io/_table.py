@@ -262,6 +262,9 @@ def frame_table(
         raise ValueError(
             f"repeats the column names {listing(frame.columns[frame.columns.duplicated()])}"
         )
+    for name in frame.select_dtypes(object, exclude="str"):
+        if frame[name].head(_SAMPLED_CELLS).map(pd.api.types.is_list_like).any():
+            frame[name] = frame[name].map(str)
     return Table(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), [], decimal, dayfirst=dayfirst)
 
 

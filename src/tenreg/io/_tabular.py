@@ -72,7 +72,9 @@ def _with_ids(
         raise ValueError(f"the table has no columns beside {listing(filter(None, left_out))}")
     table.note_unused([id, *names])
     ids = None if id is None else ids_in(table, id)
-    return names, ArrayData(None, sample_ids=ids, notes=table.notes, is_numbered=is_numbered)
+    return names, ArrayData(
+        None, sample_ids=ids, notes=table.notes, is_numbered=is_numbered, id_column=id
+    )
 
 
 def transposed_array(

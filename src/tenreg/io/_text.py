@@ -56,7 +56,9 @@ def _separator(lines: list[str], suffix: str) -> str:
     import clevercsv
 
     # Ratings are often published with two colons between their fields.
-    if lines and all(line.count("::") > 1 for line in lines[len(lines) // 2 :] if line.strip()):
+    rows = [line for line in lines if line.strip()]
+    has_title = len(rows) > 1 and not set(rows[0]) & set(",;\t")
+    if rows and all(line.count("::") > 1 for line in rows[has_title:]):
         return "::"
     choices = ",;\t|" + " " * (suffix in (".txt", ".dat"))
     with parsing("a table"):

@@ -9,6 +9,7 @@ import numpy as np
 
 from tenreg.io._checks import find_name, listing, parsing
 from tenreg.models.inputs.names import hints_ids
+from tenreg.numerics.arrays import unmasked
 from tenreg.numerics.memory import check_memory
 
 _PARTNERS = {"x": "y", "y": "x"}
@@ -65,11 +66,7 @@ class Variable:
             check_memory(self.shape, self.dtype.itemsize, self.advice)
         with parsing(f"an array (variable {name!r})"):
             values = self.load()
-        if not np.ma.isMaskedArray(values):
-            return values
-        if not np.ma.is_masked(values):
-            return values.data
-        return values.astype(np.promote_types(values.dtype, np.float32)).filled(np.nan)
+        return unmasked(values) if np.ma.isMaskedArray(values) else values
 
 
 def choose_variable(variables: Mapping[str, Variable], wanted: str | None, role: str) -> str:

@@ -43,6 +43,17 @@ def to_numpy(array: Any) -> np.ndarray:
     return np.from_dlpack(array.detach().cpu() if hasattr(array, "cpu") else array)
 
 
+def unmasked(array: Any) -> np.ndarray:
+    """Return an array in host memory, with NaN for what it masks. A lazy one is computed."""
+    if is_device_array(array):
+        return to_numpy(array)
+    array = array.compute() if hasattr(array, "compute") else np.asanyarray(array)
+    if not np.ma.is_masked(array):
+        return np.asarray(array)
+    kind = np.promote_types(array.dtype, np.float32) if array.dtype.kind in "biuf" else object
+    return array.astype(kind).filled(np.nan)
+
+
 def is_single(array: Array) -> bool:
     """Say whether `array` holds 32-bit floats."""
     return bool(array.dtype == namespace(array).float32)

@@ -17,7 +17,7 @@ from tenreg.designs.tiles import ColumnSubset, is_in_memory
 from tenreg.models.inputs.confounders import Coding
 from tenreg.models.inputs.frames import is_pandas, on_host
 from tenreg.models.inputs.labels import Labels, align, is_xarray, same_samples, unlabel
-from tenreg.numerics.arrays import Axes, has_double, is_device_array, namespace, to_numpy
+from tenreg.numerics.arrays import Axes, has_double, is_device_array, namespace, to_numpy, unmasked
 from tenreg.numerics.memory import affordable, free_memory
 from tenreg.penalties.axes import others
 
@@ -28,7 +28,7 @@ LEAST_MEMORY, STORED_MEMORY = 1e9, 1.5e9
 def as_samples(X: Any) -> Any:
     """Return X as an array of real numbers. Large, lazy and sparse arrays stay as they are."""
     if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(float), np.nan)
+        X = unmasked(X)
     if is_pandas(X) and X.ndim == 2:
         _require_numbers(X)
     usable = hasattr(X, "shape") and len(X.shape) >= 2 and 0 not in X.shape
@@ -280,8 +280,8 @@ def _split_columns(values: Any, free: list[int]) -> tuple[Any, np.ndarray]:
         return values[:, kept], values[:, free].toarray()
     values = to_numpy(values) if is_device_array(values) else values
     if is_in_memory(values) or is_dask(values):
-        return values[:, kept], np.asarray(values[:, free])
-    return ColumnSubset(values, kept), np.asarray(values[:, free])
+        return values[:, kept], unmasked(values[:, free])
+    return ColumnSubset(values, kept), unmasked(values[:, free])
 
 
 def _moved(values: Any, device: Any) -> Any:
@@ -301,4 +301,6 @@ def _moved(values: Any, device: Any) -> Any:
             stacklevel=2,
         )
         return values
-    return torch.asarray(values if is_device_array(values) else np.array(values[:]), device=device)
+    return torch.asarray(
+        values if is_device_array(values) else np.array(unmasked(values[:])), device=device
+    )

@@ -4,8 +4,9 @@ import sys
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from tenreg.numerics.arrays import is_device_array, to_numpy
+from tenreg.numerics.arrays import is_device_array, unmasked
 
 
 def is_pandas(data: Any) -> bool:
@@ -39,8 +40,8 @@ def as_pandas(data: Any) -> Any:
 
 def on_host(data: Any) -> Any:
     """Return an input that is small beside X in host memory, with NaN for what is masked."""
-    if np.ma.isMaskedArray(data):
-        kind = float if data.dtype.kind in "biuf" else object
-        return data.astype(kind).filled(np.nan) if np.ma.is_masked(data) else data.data
     data = as_pandas(data)
-    return to_numpy(data) if is_device_array(data) else data
+    is_array = isinstance(getattr(data, "dtype", None), np.dtype) or is_device_array(data)
+    is_array &= not issparse(data)
+    is_labelled = is_pandas(data) or hasattr(data, "dims")
+    return unmasked(data) if is_array and not is_labelled else data

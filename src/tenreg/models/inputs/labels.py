@@ -161,6 +161,12 @@ def samples_first(X: Any, y: Any) -> Any:
     return X
 
 
+def _sample_index(data: Any) -> Any:
+    if is_xarray(data):
+        return data.indexes.get(data.dims[0]) if data.ndim else None
+    return data.index if is_pandas(data) else None
+
+
 def same_samples(X: Any, other: Any, name: str) -> Any:
     """Return `other` on the host, with its samples in the order of X where both label them."""
     if is_xarray(X) and is_xarray(other) and (dim := X.dims[0]) in other.dims:
@@ -175,12 +181,13 @@ def same_samples(X: Any, other: Any, name: str) -> Any:
                     X.indexes[dim].tolist(), other.indexes[dim].tolist(), f"{name}'s samples"
                 )
             ]
-    elif is_pandas(X) and is_pandas(other) and not X.index.equals(other.index):
-        reordered = len(X) == len(other) and X.index.is_unique and X.index.isin(other.index).all()
+    elif (ours := _sample_index(X)) is not None and (theirs := _sample_index(other)) is not None:
+        is_same_set = len(ours) == len(theirs) and ours.is_unique and ours.isin(theirs).all()
         # Rows of pandas objects are usually paired by position, so matching them would be a guess.
-        if reordered:
+        if is_same_set and not ours.equals(theirs):
+            index = "X.index" if is_pandas(X) else f"X.indexes[{X.dims[0]!r}]"
             raise ValueError(
-                f"X and {name} list the same samples in different orders. Use {name}.loc[X.index] "
+                f"X and {name} list the same samples in different orders. Use {name}.loc[{index}] "
                 f"to match them, or {name}.to_numpy() to pair them by position."
             )
     return on_host(other)

@@ -8,9 +8,15 @@ _SAMPLE_NAME = re.compile(
 # Such as SubjID, patient_no and eid, but not lipid.
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(ids?|key)|[erps]id|(subj(ect)?|sub|participant|patient|pat|pt|sample"
-    r"|case|record|row)[ _.-]?(ids?|no|nr|num|number|code|names?)\.?|subj|(row_?)?index"
-    r"|unnamed: \d+)|.*[a-z](ID|Id)s?"
+    r"|case|record|row)[ _.-]?(ids?|no|nr|num|number|code|names?)\.?|subj)"
+    r"|.*[a-z](ID|Id)s?"
 )
+_ROW_NAME = re.compile(r"(row_?)?index|unnamed: \d+|", re.I)
+
+
+def names_rows(name: str) -> bool:
+    """Tell whether a column has no name, or one that programs give to a saved index."""
+    return _ROW_NAME.fullmatch(name) is not None
 
 
 def names_samples(name: str) -> bool:
@@ -20,4 +26,8 @@ def names_samples(name: str) -> bool:
 
 def hints_ids(name: str) -> bool:
     """Tell whether a name is that of ids or codes, of the samples or of something else."""
-    return names_samples(name) or _ID_NAME.fullmatch(name) is not None
+    return (
+        names_samples(name)
+        or bool(name and names_rows(name))
+        or _ID_NAME.fullmatch(name) is not None
+    )

@@ -18,6 +18,9 @@ FEW_LEVELS = 32
 # A column with a new value in this share of its rows has no levels to learn.
 UNIQUE_SHARE = 0.9
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+# Seconds since 1970, in 1985 and in 2040.
+_EPOCH = 4.7e8, 2.2e9
+_ID_NAME = re.compile(r"user|item|customer|product|movie", re.I)
 _TIME_NAME = re.compile(r".*(time(stamp)?|date)", re.I)
 
 
@@ -77,9 +80,14 @@ def _kind(column: pd.Series, y: np.ndarray) -> Kind:
         return "time"
     if (values % 1).any():
         return "number"
+    is_id = hints_ids(name) or _ID_NAME.fullmatch(name)
+    seconds = values / (1000 if values.min() > _EPOCH[1] else 1)
+    is_clock = _EPOCH[0] < seconds.min() < seconds.max() - 86_400 < _EPOCH[1]
+    if is_clock and not is_id and len(labels) > len(column) / 5:
+        return "time"
     if is_unique:
-        return "unused" if hints_ids(name) or np.ptp(values) < 2 * len(column) else "number"
-    if hints_ids(name):
+        return "unused" if is_id or np.ptp(values) < 2 * len(column) else "number"
+    if is_id:
         return "category"
     return "number" if _is_quantity(values, codes, y) else "category"
 
