@@ -28,6 +28,7 @@ QUARTERS = pd.date_range("2019-07-01", periods=4, freq="QS")
     [
         *(QUARTERS.strftime(form) for form in ("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%Y%m%d")),
         *(QUARTERS.strftime(form) for form in ("%Y-%m", "%YM%m", "%b %Y", "%d-%b-%Y", "%d/%m/%y")),
+        *(QUARTERS.strftime(form) for form in ("%Y %b", "%Y%m", "%m\\%d\\%Y")),
         QUARTERS.to_period().astype(str),
         (QUARTERS - pd.Timestamp("1899-12-30")).days,
     ],
@@ -100,6 +101,41 @@ def test_fred_keeps_its_latest_months_for_forecasts(saved):
     latest = io.read_series(path, latest=True)
     np.testing.assert_array_equal(latest.frame, frame[["a", "b", "late"]])
     assert "Left out for their gaps: ended." in latest.notes
+
+
+def test_a_gap_does_not_cost_a_forecast_its_history_or_a_named_series(saved):
+    frame = pd.DataFrame(np.arange(90.0).reshape(30, 3), columns=["a", "b", "ended"])
+    frame.iloc[18:21] = frame.loc[10:, "ended"] = np.nan
+    frame.index = pd.date_range("2000", periods=30, freq="MS").strftime("%m/%d/%Y")
+    path = saved("sasdate,a,b,ended\nTransform:,1,1,1\n" + frame.to_csv(header=False))
+    np.testing.assert_array_equal(io.read_series(path, latest=True).frame, frame[["a", "b"]])
+    np.testing.assert_array_equal(
+        io.read_series(path, columns=list(frame), latest=True).frame, frame
+    )
+    np.testing.assert_array_equal(io.read_series(path, columns=list(frame)).frame, frame[:10])
+
+
+@pytest.mark.parametrize("shape", ["years", "world bank", "long", "long, two values"])
+def test_panels_in_other_shapes(saved, shape):
+    wanted = pd.DataFrame({"North": np.arange(6) / 4, "South": [3.5, 1, np.nan, 7, 2, 9]})
+    wide = wanted.set_axis(range(2000, 2006)).T.rename_axis("Country")
+    if shape == "years":
+        text = wide.to_csv()
+    elif shape == "world bank":
+        labels = {"Country Code": ["NO", "SO", "EM"], "Indicator": "GDP"}
+        rows = pd.concat([pd.DataFrame(labels, [*wide.index, "Empty"]), wide], axis=1)
+        body = rows.to_csv(index_label="Country", lineterminator="\n").replace("\n", ",\n")
+        text = f'"Data Source","Indicators",\n\n{body}'
+    else:
+        rows = wide.reset_index().melt("Country", var_name="year").dropna()
+        if shape != "long":
+            rows = rows.assign(twice=2 * rows["value"])
+            both = {"value": wanted, "twice": 2 * wanted}
+            wanted = pd.DataFrame({f"{c}, {v}": both[v][c] for c in wanted for v in both})
+        text = rows.to_csv(index=False)
+    frame = io.read_series(saved(text)).frame
+    pd.testing.assert_frame_equal(frame.reset_index(drop=True), wanted)
+    assert frame.index.year.tolist() == list(range(2000, 2006))
 
 
 def test_formulas_are_written_as_text(tmp_path):

@@ -64,7 +64,8 @@ def test_dates_are_sorted_continued_and_checked(dates):
     assert_allclose(forecast, fixed().fit(PANEL.to_numpy()).forecast(3))
     named = str(dates[31])[:10]
     with pytest.raises(ValueError, match=f"no row for {named}"):
-        fixed().fit(table.drop(dates[31]))
+        # One absent business day would be a holiday.
+        fixed().fit(table.drop(dates[31 : 38 if getattr(dates, "freqstr", "") == "B" else 32]))
     with pytest.raises(ValueError, match=f"two rows for {named}"):
         fixed().fit(pd.concat([table, table.iloc[[31]]]))
 
@@ -192,3 +193,16 @@ def test_clone_and_pickle():
 def test_mistakes_are_named(settings, series, message):
     with pytest.raises(ValueError, match=message):
         fixed(**settings).fit(series)
+
+
+def test_business_days_may_skip_holidays_but_not_weeks():
+    days, model = pd.bdate_range("2021-01-04", periods=120), tr.SparseVAR(2, alpha=0.05)
+    values = np.random.default_rng(0).standard_normal((110, 2)).cumsum(axis=0)
+    wanted = model.fit(values).forecast(2)
+    found = model.fit(
+        pd.DataFrame(values, days.delete([*range(20, 25), 40, 41, 60, 77, 99]))
+    ).forecast(2)
+    np.testing.assert_allclose(found, wanted)
+    assert found.index[0] == pd.Timestamp("2021-06-21") and "holidays: 10" in model.summary()
+    with pytest.raises(ValueError, match="no row for 2021-02-01"):
+        model.fit(pd.DataFrame(values, days.delete(range(20, 30))))

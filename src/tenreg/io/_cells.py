@@ -16,9 +16,9 @@ MISSING = frozenset(
 _TRUTH = {"true": 1.0, "false": 0.0}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{4}|\d\d))([ t,]+\d\d?:\d\d.*)?"
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.\\])\d\d?\3(\d{4}|\d\d))([ t,]+\d\d?:\d\d.*)?"
     r"|\d{4}([-/]|[ :-]?[qm])\d\d?|(q\d[ /-]?|\d\d?[-/])\d{4}"
-    rf"|(\d[\w ./-]{{0,5}})?{_MONTH}[ .,/-]*\d[\d ,:/-]*"
+    rf"|(\d[\w ./-]{{0,5}})?{_MONTH}[ .,/-]*\d[\d ,:/-]*|\d{{4}}[ ./-]?{_MONTH}\.?"
 )
 # Wider than what is read: "12%" and "$5" mark a column as numeric, so that it is refused
 # by name instead of being taken for labels.

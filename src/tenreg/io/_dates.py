@@ -15,6 +15,8 @@ _SHORT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d( .*)?")
 _OFFSET = r"(?<=\d)(?:Z| ?UTC| ?[+-]\d\d:?\d\d)$"
 # Spellings that need no judgement, rewritten to ISO 8601.
 _REWRITES = (
+    (r"\\", "/"),
+    (r"^(\d{4})[ ./-]?([A-Z]{3,})\.?$", r"\2 \1"),
     (r"^Q(\d)[ /-]?(\d{4})$", r"\2Q\1"),
     (r"^(\d{4})[ :-]?Q([1-4])$", lambda match: f"{match[1]}-{3 * int(match[2]) - 2}"),
     (r"^(\d\d?)[-/.](\d{4})$", r"\2-\1"),

@@ -13,6 +13,7 @@ from tenreg.models.inputs.names import hints_ids
 _SAMPLED_ROWS = 60
 _VALUES = ("number", "date")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.I)
+_YEAR = re.compile(r"(19|20)\d\d")
 _ASK = "give header= with the line of the column names, or header=0 if there are none"
 
 
@@ -168,6 +169,9 @@ def _numbers_are_names(first: Row, below: list[Row], kinds: list[Kind]) -> bool:
     corner, cells = first.cells[0], [cell for cell in first.cells if cell]
     counts_up = len(cells) > 1 and cells == [str(j) for j in range(len(cells))]
     if hints_ids(corner) or (not corner and (kinds[0] != "number" or counts_up)):
+        return True
+    years = [int(cell) for cell in cells if _YEAR.fullmatch(cell)]
+    if len(years) > max(len(cells) / 2, 4) and {b - a for a, b in pairwise(years)} in ({1}, {-1}):
         return True
     if counts_up and any("." in cell for cell in below[0].cells):
         return True

@@ -14,6 +14,7 @@ from tenreg.io._checks import FilePath, listing, naming
 from tenreg.io._data import SeriesData
 from tenreg.io._dates import frequency, parse_dates
 from tenreg.io._ids import FEWEST_ROWS, as_text, counts_rows
+from tenreg.io._panels import dates_in_columns, series_in_rows
 from tenreg.io._table import Table, TableOptions, open_table
 
 _DATE_NAME = re.compile(r"(sas|observation_)?date|datum|(date)?time(stamp)?|period", re.I)
@@ -41,7 +42,9 @@ def read_series(
     latest: bool = False,
     **options: Unpack[TableOptions],
 ) -> SeriesData:
-    """Read a table with a row for each date and a column for each series.
+    """Read time series into a row for each date and a column for each series.
+
+    The file may also have its dates in columns, or a row for each date and series.
 
     Parameters
     ----------
@@ -49,21 +52,23 @@ def read_series(
     date : str, optional
         The column of dates. If the table has none, rows are numbered from 0.
     columns : list of str, optional
-        The series to read; all by default.
+        The series to read; all by default. None of those named is left out for its gaps.
     transform : bool
         Apply the transformation row of a FRED-MD or FRED-QD download.
     complete : bool, optional
         Keep the largest block of consecutive dates and series that has no gaps. By default
         this is done for FRED downloads, and other tables keep NaN in their gaps.
     latest : bool
-        With `complete`, choose a block that runs to the last date, as forecasts need. Its last
-        rows keep NaN for the values that are not yet published.
+        With `complete`, choose a block that runs to the last date, as forecasts need. It keeps
+        NaN for values that are not yet published, and in gaps that have values on both sides.
     **options
         See `TableOptions`.
     """
     with naming(path) as file:
         table = open_table(file, **options)
+        table = (date is None and dates_in_columns(table)) or table
         date = _date_column(table) if date is None else table.find(date)
+        table = (date is not None and series_in_rows(table, date)) or table
         names = table.find_all(columns or []) or [
             name for name in table.data_columns() if name != date and not _counts(table, name)
         ]
@@ -79,7 +84,7 @@ def read_series(
         if codes and transform:
             frame = _transformed(frame, codes, table.notes)
         if complete or (complete is None and codes):
-            frame = _largest_complete_block(frame, latest, table.notes)
+            frame = _largest_complete_block(frame, latest, bool(columns), table.notes)
         table.note_missing(frame.to_numpy())
         applied = {name: codes[name] for name in frame} if codes and transform else {}
         return SeriesData(frame, applied, table.notes)
@@ -139,7 +144,7 @@ def _in_time_order(frame: pd.DataFrame, table: Table, date: str) -> pd.DataFrame
     frame = frame.set_axis(dates).sort_index()
     frame.index = pd.DatetimeIndex(frame.index, freq=frequency(dates), name=date or None)
     if frame.index.freq is None and len(frame) > 2:
-        table.notes.append("The dates are not evenly spaced; check for missing rows.")
+        table.notes.append("The dates are not evenly spaced: some rows are absent.")
     return frame
 
 
@@ -167,12 +172,19 @@ def _transformed(frame: pd.DataFrame, codes: dict[str, int], notes: list[str]) -
     return pd.DataFrame(columns).iloc[lost:]
 
 
-def _largest_complete_block(frame: pd.DataFrame, latest: bool, notes: list[str]) -> pd.DataFrame:
+def _largest_complete_block(
+    frame: pd.DataFrame, latest: bool, keeps_all: bool, notes: list[str]
+) -> pd.DataFrame:
     is_present = frame.notna().to_numpy(copy=True)
     if not is_present.any():
         raise ValueError("every value is missing")
     last = int(np.flatnonzero(is_present.any(axis=1))[-1])
     if latest:
+        # Forecasts can bridge a gap, so it need not cost the history before it.
+        has_begun = np.maximum.accumulate(is_present)
+        is_present = has_begun & np.maximum.accumulate(is_present[::-1])[::-1]
+        if keeps_all:
+            return frame.iloc[has_begun.any(axis=1).argmax() : last + 1]
         # A series that is still published counts as whole, despite recent gaps.
         recent = slice(max(last + 1 - _RAGGED_ROWS, 1), last + 1)
         is_present[recent] |= is_present[recent].any(axis=0) & is_present[recent.start - 1]
@@ -183,6 +195,10 @@ def _largest_complete_block(frame: pd.DataFrame, latest: bool, notes: list[str])
     areas = longest * np.arange(1, frame.shape[1] + 1)
     if latest:
         areas[:last] = 0
+    if keeps_all:
+        areas[:, :-1] = 0
+    if not areas.any():
+        raise ValueError("no date has a value of every series; give complete=False")
     end, count = np.argwhere(areas == areas.max())[-1]
     start = end + 1 - longest[end, count]
     is_kept = runs[end] >= longest[end, count]

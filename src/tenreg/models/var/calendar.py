@@ -7,6 +7,8 @@ import pandas as pd
 
 # A spacing that would leave fewer than one date in so many present is not the table's.
 SPARSEST = 20
+# Markets close for at most so many weekdays in a row, and open on at least this share of them.
+LONGEST_HOLIDAY, WORKING_SHARE = 6, 0.85
 
 
 def is_calendar(values: pd.Index | pd.Series) -> bool:
@@ -38,11 +40,23 @@ def require_even(dates: pd.Index, name: str) -> None:
     """Raise an error that names the first date missing from sorted, distinct `dates`."""
     step = _spacing(dates, name)
     expected = _run(dates, dates[0], len(dates), step)
-    if len(skipped := expected[expected != dates]):
+    if len(skipped := expected[expected != dates]) and not len(holidays(dates)):
         raise ValueError(
             f"{name} has no row for {spell(skipped[0])}, and lags must not cross a gap. "
             "Add the row, with NaN for the values, or pass an array to count rows as periods."
         )
+
+
+def holidays(dates: pd.Index) -> pd.Index:
+    """Return the weekdays that business days skip, if they are few enough to be holidays."""
+    if not isinstance(dates, pd.DatetimeIndex) or len(dates) < 3:
+        return dates[:0]
+    if _spacing(dates, "series") != pd.offsets.BusinessDay():
+        return dates[:0]
+    days = pd.date_range(dates[0], dates[-1], freq="B")
+    longest = np.diff(days.get_indexer(dates)).max() - 1
+    are_few = longest <= LONGEST_HOLIDAY and len(dates) >= WORKING_SHARE * len(days)
+    return days.difference(dates) if are_few else dates[:0]
 
 
 def following(dates: pd.Index, steps: int) -> pd.Index:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tenreg.models.inputs.settings import checked_count
 from tenreg.models.nested import PenalizedEstimator
-from tenreg.models.var.calendar import spell
+from tenreg.models.var.calendar import holidays, spell
 from tenreg.models.var.dynamics import Process, impact_matrix, responses, run
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.network import granger_table
@@ -133,6 +133,7 @@ class FittedVAR(PenalizedEstimator):
         notes = {
             "Exogenous series": ", ".join(map(str, self.exog_.names)),
             "Missing values": np.isnan(series.values).sum(),
+            "Weekdays without a row, taken for holidays": len(holidays(series.dates)),
             "Series shrunk toward a random walk": self.random_walk_.sum(),
             "Eigenvalues damped by the factor": self.damping_ < 1 and f"{self.damping_:.4f}",
         }
