@@ -58,6 +58,9 @@ SIMULATED = {
 }
 LARGE = {
     "ratings, 1,000 x 1,700": (ratings, 1000, 1700, 125_000, 20),
+    "ratings, 12,000 x 6,000": (ratings, 12_000, 6000, 125_000, 3),
+    "ratings, 9,000 x 8,200": (ratings, 9000, 8200, 125_000, 3),
+    "ratings, 60,000 x 10,000": (ratings, 60_000, 10_000, 1_250_000, 10),
     "ratings, 8,000 x 5,000": (ratings, 8000, 5000, 1_250_000, 20),
     "2,000 x 1,000 x 20, all pairs of rank 5": (crossed, [2000, 1000, 20], 125_000, 3, 5),
     "20 columns of 5 to 195 levels, 4 pairs": (crossed, list(range(5, 200, 10)), 125_000, 4),

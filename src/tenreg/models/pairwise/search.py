@@ -18,6 +18,7 @@ from tenreg.selection.options import is_auto
 from tenreg.selection.walk import walk
 from tenreg.solvers.pairs.effects import Effect
 from tenreg.solvers.pairs.solver import PairSolver
+from tenreg.solvers.pairs.spectrum import MAX_PROVABLE_SIDE
 
 # Small alphas cost the most, so one shared strength ends after this many fruitless values in a row.
 PATIENCE = 3
@@ -31,8 +32,10 @@ LEAST_GAIN = 1.5e-3
 NOISELESS = 1e-6
 # A further path is not followed from an error so many times the best one.
 HOPELESS = 1.15
-# A path also ends where a product with its factors takes so many multiplications.
-MOST_WORK = 3e7
+# The work that a step may take in all members together: for each cell, and at least.
+WORK_PER_CELL, LEAST_WORK = 80, 1.2e7
+# A proof of optimality costs a step this much work, for each cube of its matrix's shorter side.
+PROOF_WORK = 5e-5
 # A norm shrinks what it keeps, so the members may add up to more than one.
 MOST_MEMBERS, MOST_GAIN = 3, 2.0
 
@@ -46,6 +49,7 @@ class Trial:
     pair_weights: dict[Pair, float]
     predictions: np.ndarray = field(default_factory=lambda: np.zeros(0))
     relief: float = 1.0
+    work: float = 0.0
 
 
 class Search:
@@ -77,6 +81,7 @@ class Search:
         self.y, self.shares = data.y[self.rows], data.weights[self.rows]
         self.shares = self.shares / self.shares.sum()
         self.trials: list[Trial] = []
+        self._budget = max(WORK_PER_CELL * data.cells.count, LEAST_WORK)
 
     def error(self, predictions: np.ndarray) -> float:
         """Return the held-out mean squared error."""
@@ -172,8 +177,8 @@ class Search:
             yield Trial(recipe, float(grid[0]), recipe.pair_weights, first)
             fits, predictions, relief = pair_fits(), first, 1.0
             for previous, alpha in pairwise(grid.tolist()):
-                work = self.data.cells.count * sum(solvers[0].factored_ranks())
-                if len(held) == len(pairs) or not recipe.alpha_max or work > MOST_WORK:
+                is_dear = solvers[0].work > self._budget / 2
+                if len(held) == len(pairs) or not recipe.alpha_max or is_dear:
                     return
                 weights = {
                     p: w * held.get(p, alpha) / alpha for p, w in recipe.pair_weights.items()
@@ -187,7 +192,7 @@ class Search:
                 steps = int(ROUGH_STEPS / np.clip(3 * alpha, 1 / 3, 1))
                 self._solve(solvers, alpha, replace(rough, max_iter=min(steps, rough.max_iter)))
                 predictions, before, fits = self._held_out(solvers), fits, pair_fits()
-                yield Trial(recipe, alpha, weights, predictions, relief)
+                yield Trial(recipe, alpha, weights, predictions, relief, solvers[0].work)
                 if self.error(predictions) < NOISELESS * self.error(self.main):
                     return
                 changes = fits - before
@@ -238,13 +243,17 @@ class Search:
         if not self.data.is_shrunk:
             return [(best, 1.0)], best.predictions
         chosen: list[Trial] = []
+        sides = (min(pair.shape) for pair in self.data.cells.pairs.values())
+        proof = PROOF_WORK * sum(side**3 for side in sides if side <= MAX_PROVABLE_SIDE)
         error, noise = self.error(self.main), 2 * self.shares @ self.shares
         for _ in range(MOST_MEMBERS):
-            errors = [self.error(self._blend([*chosen, trial])[1]) for trial in self.trials]
+            room = self._budget - sum(trial.work + proof for trial in chosen)
+            trials = [trial for trial in self.trials if trial.work <= max(room, 0)]
+            errors = [self.error(self._blend([*chosen, trial])[1]) for trial in trials]
             # A further member must gain what fitting its weight to these rows would gain by chance.
             if min(errors) >= error * (1 - max(noise, LEAST_GAIN * bool(chosen))):
                 break
-            chosen, error = [*chosen, self.trials[np.argmin(errors)]], min(errors)
+            chosen, error = [*chosen, trials[np.argmin(errors)]], min(errors)
         if not chosen:
             return [(self.trials[0], 1.0)], self.main
         weights, predictions = self._blend(chosen)

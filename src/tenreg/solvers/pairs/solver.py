@@ -23,6 +23,7 @@ from tenreg.solvers.pairs.problem import Sample, Shrinkage, Terms
 from tenreg.solvers.pairs.terms import FactoredPairTerm, Move, pair_term
 
 STEPS_PER_CHECK = 5
+MARGINS = 0.7 ** np.arange(6, 100)
 CURVATURE_DECAY = 0.9
 CURVATURE_GROWTH = 1.5
 # Differences below this share of alpha_max are rounding error.
@@ -115,9 +116,16 @@ class PairSolver:
         """Of each pair's matrix."""
         return {p: len(t.current.values) for p, t in zip(self._pairs, self._terms, strict=True)}
 
-    def factored_ranks(self) -> list[int]:
-        """Return the ranks of the matrices that are too large to form, which set a step's cost."""
-        return [len(t.current.values) for t in self._terms if isinstance(t, FactoredPairTerm)]
+    @property
+    def work(self) -> float:
+        """The cost of a step on the matrices that are too large to form, in sparse products."""
+        large = (term for term in self._terms if isinstance(term, FactoredPairTerm))
+        # Dense products with the factors run about six times as fast.
+        return sum(
+            rank * (len(term.cells.flat) + sum(term.cells.shape) * rank / 6)
+            for term in large
+            if (rank := len(term.current.values))
+        )
 
     def reweigh(self, pair_weights: Mapping[Pair, float], relief: float) -> None:
         """Change the factors on the norms, and that on the ridges of all effects but the cells'."""
@@ -289,7 +297,7 @@ class PairSolver:
         return np.clip(needed, 1e-8 * self._safe_curvature, self._safe_curvature)
 
     def _checked_gap(self, alpha: float, tol: float, *, prove: bool, final: bool) -> float:
-        """Return the gap, going on to a costlier spectral norm only while it is within tol."""
+        """Return the gap or more, trying a costlier spectral norm only while it is within tol."""
         correlations = self._correlations(self._now.residual)
         paired = list(zip(self._terms, correlations, strict=True))
         gap = self._gap(
@@ -303,10 +311,14 @@ class PairSolver:
         paired = list(zip(self._terms, correlations, strict=True))
         norms = self._estimated_norms(correlations)
         gap = self._gap(alpha, correlations, norms)
-        if gap > tol and not final:
-            return gap
-        # Spend part of the room left under tol on a margin that the proof can confirm.
-        guess = max(max(norms, default=0.0) * (1 + abs(tol - gap) / 2), alpha)
+        is_dear = self.work and all(term.provable for term in self._terms)
+        if gap > tol * (0.5 if is_dear else 1.0) and not final:
+            return np.inf
+        # A proof that fails is dear, so it gets the widest margin that tol leaves room for.
+        guesses = max([*norms, alpha]) * (1 + MARGINS)
+        guess = next(
+            (g for g in guesses if self._gap(alpha, correlations, [g]) <= tol), guesses[-1]
+        )
         proved = [
             t.proved_norm(correlation, guess * t.weight, final) / t.weight
             for t, correlation in paired

@@ -147,16 +147,19 @@ class FactoredPairTerm(AbstractPairTerm):
         for own, factor in start:
             columns += own.left @ (factor * own.values[:, None] * (own.right.T @ self._basis))
         columns = _tall_svd(columns)[0]
-        rows = push.T @ columns
-        for own, factor in start:
-            rows += own.right @ (factor * own.values[:, None] * (own.left.T @ columns))
+        rows, overlaps = push.T @ columns, [own.left.T @ columns for own, _ in start]
+        for (own, factor), overlap in zip(start, overlaps, strict=True):
+            rows += own.right @ (factor * own.values[:, None] * overlap)
         basis, values, rotation = _tall_svd(rows)
         rotation, values, right = _shrink(rotation, values, basis, step * alpha * self.weight)
         left, right, self._trial_basis = columns @ rotation, np.ascontiguousarray(right), basis
-        entries = sample_product(left * values, right, self.cells.rows, self.cells.cols)
+        entries = sample_product(left, right * values, self.cells.rows, self.cells.cols)
         trial = Iterate(left, values, right, entries)
-        from_current = _squared_distance(trial, now)
-        from_before = _squared_distance(trial, before) if momentum else 0.0
+        apart = [
+            _squared_distance(trial, own, overlap @ rotation)
+            for (own, _), overlap in zip(start, overlaps, strict=True)
+        ]
+        from_current, from_before = apart[0], apart[-1]
         # Stewart's theorem gives the distance to a point on the line through the two.
         beyond = (1 + momentum) * (from_current + momentum * self._moved) - momentum * from_before
         return Move(trial, max(beyond, 1e-10 * from_current), from_current)
@@ -181,7 +184,9 @@ class FactoredPairTerm(AbstractPairTerm):
         if not correlation.any():
             return 0.0
         return (
-            prove_norm(self.cells.as_sparse(correlation), guess, insist) if self.provable else guess
+            prove_norm(self.cells.as_sparse(correlation), guess, insist)
+            if self.provable
+            else self.quick_norm(correlation)
         )
 
     def _resized(self, basis: np.ndarray, rank: int) -> np.ndarray:
@@ -246,9 +251,9 @@ def _square(matrix: np.ndarray) -> float:
     return float(np.vdot(matrix, matrix))
 
 
-def _squared_distance(one: Iterate, other: Iterate) -> float:
+def _squared_distance(one: Iterate, other: Iterate, left_overlap: np.ndarray) -> float:
     overlap, size = other.right.T @ one.right, one.values @ one.values + other.values @ other.values
-    expanded = size - 2 * other.values @ (overlap * (other.left.T @ one.left)) @ one.values
+    expanded = size - 2 * other.values @ (overlap * left_overlap) @ one.values
     if expanded > WELL_CONDITIONED * size:
         return float(expanded)
     # Splitting along one's row space subtracts before squaring, which keeps the shortest steps.
