@@ -238,6 +238,7 @@ def test_units_do_not_matter(scale, shift):
         ({"symmetric": ["a"]}, "two or more"),
         ({"symmetric": ["a", "b"], "numeric": ["a"]}, "columns of categories"),
         ({"shrink": True, "alpha": 0}, "shrink=False"),
+        ({"shrink": True, "alphas": [1, 0]}, "shrink=False"),
     ],
 )
 def test_wrong_settings_are_named(settings, message):
@@ -252,6 +253,12 @@ def test_shrinking_does_not_cost_where_noise_is_low():
         tr.PairwiseRegression(shrink=s).fit(table[:900], y[:900]) for s in (True, False)
     )
     assert rmse(shrunk, table[900:], y[900:]) < 1.02 * rmse(plain, table[900:], y[900:])
+
+
+def test_given_alphas_are_fitted_under_shrinkage():
+    table, y = ratings(20, 15, 900, pair=1, noise=0.3)
+    model = tr.PairwiseRegression(alphas=[0.2], shrink=True).fit(table, y)
+    assert model.alpha_ == 0.2 and model.expected_error_ < model.main_error_ / 4
 
 
 def test_a_table_without_noise_converges():

@@ -84,15 +84,19 @@ def find_ids(
         return table.find(id), spare, False
 
     def evidence(name: str) -> tuple[bool, ...]:
+        """Return the signs that a column holds the ids, the strongest first."""
         is_own = name not in counters
         is_key = name in keys or (
             name in hinted and table.cells[name].nunique() > 0.9 * len(table.cells)
         )
+        is_shared = name in shared and not names_rows(name)
         return (
-            name in shared and not (name in counting or names_rows(name)),
-            name in shared and is_own and not names_rows(name),
+            # Row numbers are in both files too, whatever order each has.
+            is_shared and name not in counting,
+            is_shared and is_own,
             names_samples(name),
             is_key and is_own and name in hinted,
+            # An index of its own, or distinct text or dates.
             is_own and (not name or (is_key and name not in numbers)),
             is_own and name in runs,
             not name or (is_key and names_rows(name)) or name in runs,

@@ -138,7 +138,7 @@ class PairwiseRegression(FittedPairwise):
         settings = checked_settings(self.tol, self.max_iter, self.random_state)
         alpha = checked_alpha(self.alpha, "cv")
         data = self._training(X, y, sample_weight, alpha is None and is_count(self.alphas))
-        if data.is_shrunk and alpha == 0:
+        if data.is_shrunk and 0 in np.atleast_1d(self.alphas if alpha is None else alpha):
             raise ValueError("alpha=0 is plain least squares, so it needs shrink=False.")
         for stale in ("alphas_", "mse_path_", "feature_names_in_"):
             self.__dict__.pop(stale, None)

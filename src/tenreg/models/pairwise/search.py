@@ -122,6 +122,8 @@ class Search:
         grid = geometric(top, wanted, eps, 0.999 * eps**2) if counted else given_alphas(wanted)
         progress.stage("Cross-validating", wanted if counted else len(grid))
         if self.data.is_shrunk:
+            # Given values too start from the effects alone, which the others are measured against.
+            grid = grid if counted else np.array([top, *grid[grid < top]])
             steps: Iterable[Trial] = self._separately(recipe, solvers, grid, first)
         else:
             steps = self._together(recipe, solvers, grid, wanted if counted else None)

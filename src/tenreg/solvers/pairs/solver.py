@@ -23,6 +23,7 @@ from tenreg.solvers.pairs.problem import Sample, Shrinkage, Terms
 from tenreg.solvers.pairs.terms import FactoredPairTerm, Move, pair_term
 
 STEPS_PER_CHECK = 5
+# Shares by which a bound that is to be proved may exceed the estimate, widest first.
 MARGINS = 0.7 ** np.arange(6, 100)
 CURVATURE_DECAY = 0.9
 CURVATURE_GROWTH = 1.5
