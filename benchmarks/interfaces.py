@@ -14,7 +14,6 @@ import numpy as np
 
 import accuracy
 import environments
-import long_tables
 import tenreg as tr
 from report import markdown
 from runner import Row
@@ -45,11 +44,6 @@ def sized(name: str) -> tuple[str, np.ndarray, np.ndarray]:
 
 def auto(options: argparse.Namespace) -> None:
     accuracy.seconds(options)
-
-
-def long(options: argparse.Namespace) -> None:
-    long_tables.report_accuracy("flight delays", ds.load_flight_delays())
-    long_tables.report_scale()
 
 
 def predict(options: argparse.Namespace) -> None:
@@ -120,7 +114,7 @@ def cores(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    everything = predict, command_line, memory, cores, auto, long
+    everything = predict, command_line, memory, cores, auto
     studies = {study.__name__.replace("_", "-"): study for study in everything}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
