@@ -342,10 +342,11 @@ def test_grid_search_prefers_a_model_with_pair_terms():
 
 
 @pytest.mark.parametrize("piece", [7, 100, 1000])
-def test_a_wrong_guess_of_the_spectral_norm_is_corrected(monkeypatch, piece):
+@pytest.mark.parametrize("density", [0.002, 0.05])
+def test_a_wrong_guess_of_the_spectral_norm_is_corrected(monkeypatch, piece, density):
     monkeypatch.setattr(spectrum, "ROWS_PER_PIECE", piece)
     monkeypatch.setattr(spectrum, "MAX_EXACT_SIDE", 0)
-    matrix = sparse.random_array((400, 300), density=0.05, format="csr", rng=0)
+    matrix = sparse.random_array((400, 300), density=density, format="csr", rng=0)
     norm = np.linalg.norm(matrix.toarray(), 2)
     assert spectrum.prove_norm(matrix, 1.000001 * norm) == 1.000001 * norm
     assert spectrum.prove_norm(matrix, 0.999999 * norm) == pytest.approx(norm, rel=1e-12)

@@ -62,7 +62,13 @@ def _is_below(wide: sparse.csr_array, bound: float) -> bool:
 
     The upper factor overwrites that matrix in pieces, between which Ctrl-C is heard.
     """
-    margin = _gram(wide)
+    # Rows that share no column have a diagonal block, so their Schur complement stays sparse.
+    is_apart = _disjoint_rows(wide)
+    apart, rest = wide[is_apart], wide[~is_apart]
+    room = bound**2 - apart.power(2).sum(axis=1)
+    if room.min() <= 0:
+        return False
+    margin = _gram(sparse.hstack([rest, rest @ apart.T * room**-0.5], format="csr"))
     margin *= -1
     margin[np.diag_indices_from(margin)] += bound**2
     for start in range(0, len(margin), ROWS_PER_PIECE):
@@ -75,6 +81,16 @@ def _is_below(wide: sparse.csr_array, bound: float) -> bool:
             return False
         margin[piece, start:] = linalg.solve_triangular(corner, rows, lower=True)
     return True
+
+
+def _disjoint_rows(matrix: sparse.csr_array) -> np.ndarray:
+    """Mark rows of which no two have an entry in the same column, the shortest first."""
+    chosen, is_taken = np.zeros(matrix.shape[0], dtype=bool), np.zeros(matrix.shape[1], dtype=bool)
+    for row in np.argsort(np.diff(matrix.indptr), kind="stable"):
+        columns = matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
+        if not is_taken[columns].any():
+            chosen[row] = is_taken[columns] = True
+    return chosen
 
 
 def _gram(wide: sparse.csr_array) -> np.ndarray:
