@@ -72,6 +72,10 @@ def refit(
     """Debias each solution. Ranks are chosen per fold unless `rank` gives them."""
     rough = penalty.certified and suits_float32(problem, 1e-4)
 
+    if not (precise or problem.design.is_stored):
+        # The path that these solutions come from still holds its own copy of the columns.
+        problem = replace(problem, memory=problem.memory / 2)
+
     def working(single: bool) -> WorkingSet:
         if np.size(rank) > 1:
             return WorkingSet(problem, penalty, single)
