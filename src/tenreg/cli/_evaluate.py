@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from tenreg.cli._console import finish, flags_in_errors, tell
-from tenreg.cli._long import LONG_FLAGS, NO_ROLES, LongFlags, LongStudy, Roles
+from tenreg.cli._long import LONG_FLAGS, NO_ROLES, LongFlags, Roles
 from tenreg.cli._options import Json, Report, TableFlags
-from tenreg.cli._study import NO_FLAGS, Flags, StudyFlags, XFile
+from tenreg.cli._study import NO_FLAGS, Flags, Study, StudyFlags, XFile
 
 
 def evaluate(
@@ -51,8 +51,8 @@ def evaluate(
         io.check_format(out, tables_only=not y_file)
     if y_file and roles != NO_ROLES:
         raise ValueError("--value, --categories and the like apply to one long table, without Y")
-    study: Any = flags.read(x_file, y_file) if y_file else _read_long(x_file, flags, roles)
-    model, notes = study.estimator, study.metadata["notes"] if y_file else study.notes
+    study = flags.read(x_file, y_file) if y_file else _read_long(x_file, flags, roles)
+    model, notes = study.estimator, study.metadata["notes"]
     tell(f"Evaluating {type(model).__name__} on {len(study.y)} samples.")
     options = {"cv": "auto" if folds is None else folds, "random_state": model.random_state}
     with flags_in_errors([*LONG_FLAGS, "alphas", "ridge"]):
@@ -74,7 +74,7 @@ def evaluate(
     finish(result.summary(), scored(result) | {"notes": notes + result.notes}, outputs, json)
 
 
-def _read_long(path: Path, flags: StudyFlags, roles: LongFlags) -> LongStudy:
+def _read_long(path: Path, flags: StudyFlags, roles: LongFlags) -> Study:
     settings, reading = flags.model.settings(), flags.x.options()
     stray = settings.keys() - {"alpha", "cv", "alphas", "tol", "max_iter", "random_state"}
     stray |= {f"x.{name}" for name in reading.keys() - set(TableFlags.names())}

@@ -21,17 +21,7 @@ from tenreg.cli._options import (
     given,
     names_in,
 )
-
-
-@dataclass(frozen=True)
-class LongStudy:
-    """An unfitted estimator, the arguments of its `fit`, and the notes on reading them."""
-
-    estimator: Any
-    X: Any
-    y: Any
-    extras: dict[str, Any]
-    notes: list[str]
+from tenreg.cli._study import Study
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +60,7 @@ class LongFlags:
         groups: str | None,
         prefix: str = "",
         **settings: Any,
-    ) -> LongStudy:
+    ) -> Study:
         """Read the table, and set up the estimator. Flags of `reading` begin with the `prefix`."""
         from tenreg import PairwiseRegression, io
 
@@ -99,7 +89,8 @@ class LongFlags:
             for name, own in given(sample_weight=data.weights, groups=data.groups).items()
         }
         notes = noted(path, [*data.notes, *dropped])
-        return LongStudy(model, data.categories[known], data.values[known], extras, notes)
+        X, y = data.categories[known], data.values[known]
+        return Study(model, X, y, extras, covariates=None, metadata={"notes": notes})
 
 
 type Roles = Annotated[LongFlags, Parameter(name="*", group="A long table")]
@@ -150,8 +141,9 @@ def fit_long(
     tell(f"Fitting PairwiseRegression to {len(study.y)} rows.")
     with flags_in_errors(LONG_FLAGS):
         model = study.estimator.fit(study.X, study.y, **study.extras)
-    _results.write_model(model, outputs, [table], notes=study.notes)
-    finish(model.summary(), _results.described(model, study.notes), outputs, json)
+    notes = study.metadata["notes"]
+    _results.write_model(model, outputs, [table], notes=notes)
+    finish(model.summary(), _results.described(model, notes), outputs, json)
 
 
 def top(
