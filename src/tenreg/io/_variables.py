@@ -95,7 +95,9 @@ def choose_variable(variables: Mapping[str, Variable], wanted: str | None, role:
         raise ValueError("holds no arrays")
     if len(candidates) > 1:
         choices = listing(
-            f"{name} ({own[name].problem})" if own[name].problem else f"{name} {own[name].shape}"
+            f"{name} ({problem})"
+            if (problem := variables[name].problem)
+            else f"{name} {variables[name].shape}"
             for name in candidates
         )
         raise ValueError(f"holds several arrays; choose with variable=: {choices}")
