@@ -416,3 +416,60 @@ WORDS = [*"()[],=+*-' \0", "l1", "group(per=", "nuclear(rows=", "q=", "weights="
 def test_penalty_text_raises_only_value_errors(text):
     with suppress(ValueError):
         assert isinstance(parse_penalty(text), tr.Penalty)
+
+
+def growing(rows=80, count=3):
+    steps = 0.01 + 0.002 * np.random.default_rng(0).standard_normal((rows, count))
+    dates = pd.date_range("2010-01-01", periods=rows, freq="MS", name="date")
+    return pd.DataFrame(100 * np.exp(steps.cumsum(axis=0)), dates, list("abcdefgh")[:count])
+
+
+def test_levels_undo_the_transformations_of_a_fred_download(run, refusal):
+    frame = growing()
+    body = frame.to_csv(header=False, date_format="%m/%d/%Y")
+    Path("fred.csv").write_text(f"sasdate,a,b,c\nTransform:,5,6,2\n{body}")
+    line = "forecast fred.csv --steps 3 --lags 1 --out f.csv"
+    np.testing.assert_allclose(run(line)["forecast"]["a"], 0.01, atol=0.002)
+    found = pd.DataFrame(run(f"{line} --levels")["forecast"])
+    np.testing.assert_allclose(found.iloc[-1] / frame.iloc[-1], np.exp(0.03), rtol=0.01)
+    assert "give one of them" in refusal(f"{line} --levels --transform")
+
+
+def test_a_scenario_and_excluded_dates_reach_the_model(run, refusal):
+    frame = growing()
+    frame.to_csv("t.csv")
+    Path("g.csv").write_text("date,B\n2016-10-01,300\n")
+    line = "forecast t.csv --lags 1 --out f.csv --given g.csv --exclude 2011,2013-02..2013-05"
+    found = run(f"{line} --steps 2 --save m --report r.html --plot c --seasonal none")
+    model = tr.SparseVAR(1, horizon=2, exclude=["2011", ("2013-02", "2013-05")]).fit(frame)
+    wanted = model.forecast(2, given={"b": [np.nan, 300]})
+    np.testing.assert_allclose(pd.DataFrame(found["forecast"]), wanted)
+    assert "Periods excluded: 16." in found["summary"]
+    run("report m --out again.html")
+    assert Path("again.html").read_text() == Path("r.html").read_text()
+    assert "given has a row for 2016-10-01" in refusal(line)
+    assert "--exclude must hold dates" in refusal(f"{line},1990 --steps 2")
+    assert "--plot names 'z'" in refusal(f"{line} --plot z")
+
+
+def test_a_long_file_with_two_labels_is_a_matrix(run):
+    names = pd.MultiIndex.from_product(
+        [["Korea, Rep.", "Peru"], list("xy")], names=["land", "what"]
+    )
+    frame = growing(count=4).set_axis(names, axis=1)
+    frame.unstack().rename("value").reset_index().to_csv("long.csv", index=False)
+    found = run("forecast long.csv --lags 1 --penalty kronecker --out f.csv --intervals i.csv")
+    wanted = tr.SparseVAR(1, "kronecker").fit(frame).forecast(1)
+    np.testing.assert_allclose(found["forecast"]["Korea, Rep., y"], wanted["Korea, Rep.", "y"])
+    assert "Axes: land (2) x what (2)." in found["summary"]
+
+
+def test_backtest_equals_the_librarys(run, refusal):
+    frame = growing()
+    frame.to_csv("t.csv")
+    found = run("backtest t.csv --lags 1 --steps 2 --origins 5 --ar-lags 4 --out b.csv")
+    wanted = tr.SparseVAR(1).backtest(frame, origins=5, steps=2, ar_lags=4)
+    scores = pd.DataFrame(found["scores"]).set_index(["step", "method"])
+    pd.testing.assert_frame_equal(scores, wanted.scores, check_index_type=False)
+    np.testing.assert_allclose(pd.read_csv("b.csv")["var"], wanted.forecasts["var"].ravel())
+    assert "too few for --origins 79" in refusal("backtest t.csv --origins 79")

@@ -178,8 +178,8 @@ def test_damage_is_refused_or_harmless(saved, path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 3', '"version": 4', "model format 4.*upgrade tenreg"),
-        ('"version": 3', '"version": "3"', "damaged"),
+        ('"version": 4', '"version": 5', "model format 5.*upgrade tenreg"),
+        ('"version": 4', '"version": "4"', "damaged"),
         ('"tensor-regression"', '"os:system"', "unknown class 'os:system'"),
         ('"l1"', '"builtins:eval"', "unknown class"),
         ('"tuple"', '"pickle"', "unknown kind 'pickle'"),
@@ -239,12 +239,24 @@ def test_every_tag_names_a_class():
 
 
 @pytest.mark.parametrize("tag", ESTIMATORS)
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_old_files_still_predict_what_they_did(version, tag):
     model, stored = load_with_metadata(FIXTURES / version / f"{tag}.tenreg")
     assert type(model) is class_of(tag, ESTIMATORS)
     found = getattr(model, stored["call"])(*stored["arguments"])
     np.testing.assert_allclose(found, stored["expected"], rtol=1e-10)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+def test_an_old_autoregression_gains_todays_results(version, path):
+    old, new = (tr.load(FIXTURES / one / "sparse-var.tenreg") for one in (version, "v4"))
+    assert set(vars(old)) == set(vars(new))
+    tr.save(old, path)
+    model = tr.load(path)
+    ahead = [np.zeros((1, len(model.exog_.names)))] if len(model.exog_.names) else []
+    reach = np.asarray(model.forecast_interval(1, 0.9, *ahead).upper - model.forecast(1, *ahead))
+    np.testing.assert_allclose(reach[0], 1.6448536 * np.sqrt(np.diag(model.covariance_)))
+    assert not model.transforms_.astype(bool).any(axis=None) and model.irf_interval(1)
 
 
 def test_an_old_model_of_a_matrix_gains_scikit_learns_layout():

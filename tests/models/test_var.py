@@ -152,7 +152,7 @@ def test_automatic_lags_find_a_late_effect():
 
 
 def test_the_result_is_the_mean_of_its_members():
-    model = tr.SparseVAR(2).fit(MACRO)
+    model = tr.SparseVAR(2, transform=False, volatility=False).fit(MACRO)
     assert len(model.members_) == model.cv_results_["chosen"].sum() > 1
     alone = [
         tr.SparseVAR(2, alpha=member.alpha, **vars(member.recipe)).fit(MACRO).forecast(1)
@@ -194,7 +194,7 @@ def test_simulations_follow_the_forecast_distribution():
 
 def test_backtest_equals_refits_by_hand():
     model = tr.SparseVAR(2, "pairs", alpha=0.05, tol=1e-12)
-    result = model.backtest(MACRO, OUTSIDE, origins=4, steps=2)
+    result = model.backtest(MACRO, OUTSIDE, origins=4, steps=2, ar_lags=2)
     assert list(result.origins) == [196, 197, 198, 199]
     for at, origin in enumerate(result.origins):
         past, made = MACRO[:origin], {name: one[at] for name, one in result.forecasts.items()}

@@ -114,7 +114,8 @@ def test_an_explosive_fit_is_damped_or_announced():
     growth = 1.05 ** np.arange(60) + np.random.default_rng(0).normal(0, 0.01, 60)
     with pytest.warns(UserWarning, match="explosive"):
         assert_allclose(fixed(lags=1, alpha=0).fit(growth).spectral_radius_, 1.05, rtol=1e-3)
-    model = tr.SparseVAR(1).fit(growth)
+    assert_allclose(tr.SparseVAR(1).fit(growth).forecast(5), 1.05 ** np.arange(60, 65), rtol=0.01)
+    model = tr.SparseVAR(1, transform=False, volatility=False).fit(growth)
     assert_allclose([model.spectral_radius_, model.coef_.item()], 0.999)
     assert_allclose(model.intercept_, np.mean(growth[1:] - 0.999 * growth[:-1]))
 
@@ -187,7 +188,7 @@ def test_clone_and_pickle():
         ({}, PANEL.assign(month=PANEL.index), "'month' .* dates go in the index"),
         ({}, PANEL.assign(d=np.nan), "'d' has no values"),
         ({}, PANEL.assign(d=np.inf), "'d' .* infinite at 2010-01-01"),
-        ({}, np.zeros((9, 2, 2)), "must have shape"),
+        ({}, np.zeros((9, 0)), "must have shape"),
     ],
 )
 def test_mistakes_are_named(settings, series, message):

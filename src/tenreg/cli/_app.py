@@ -5,6 +5,7 @@ from typing import Any
 from cyclopts import App, Parameter
 
 from tenreg import __version__
+from tenreg.cli._backtest import backtest
 from tenreg.cli._demo import demo
 from tenreg.cli._evaluate import evaluate
 from tenreg.cli._fit import fit
@@ -20,6 +21,17 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=(), show_default=False),
 )
-_COMMANDS: list[Any] = [demo, fit, evaluate, fit_long, predict, top, forecast, report, reproduce]
+_COMMANDS: list[Any] = [
+    demo,
+    fit,
+    evaluate,
+    fit_long,
+    predict,
+    top,
+    forecast,
+    backtest,
+    report,
+    reproduce,
+]
 for place, command in enumerate(_COMMANDS):
     app.command(command, sort_key=place)

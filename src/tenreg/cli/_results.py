@@ -49,11 +49,9 @@ def write_report(
     from tenreg.plot import report
 
     notes, steps, future = metadata.get("notes", []), metadata.get("steps"), metadata.get("future")
-    ahead: dict[str, Any] = (
-        {}
-        if steps is None
-        else {"steps": steps, "exog": None if future is None else future[:steps]}
-    )
+    ahead: dict[str, Any] = {name: metadata.get(name) for name in ("series", "given")}
+    if steps is not None:
+        ahead |= {"steps": steps, "exog": None if future is None else future[:steps]}
     report(model, path, title=title, notes=notes, inputs=inputs, **ahead)
 
 

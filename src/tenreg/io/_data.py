@@ -1,6 +1,8 @@
 """What the readers return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -48,11 +50,37 @@ class ArrayData:
 
 @dataclass(frozen=True, eq=False)
 class SeriesData:
-    """Time series: `frame` has a row for each date; `transforms` holds the FRED codes applied."""
+    """Time series, and what their file says about them.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        A row for each date.
+    transforms, codes : dict
+        The FRED codes that were applied, and those that the file has.
+    notes : list of str
+    keys : DataFrame or None
+        By series, the labels that its name was joined from.
+    """
 
     frame: pd.DataFrame
     transforms: dict[str, int]
     notes: list[str]
+    codes: dict[str, int] = field(default_factory=dict)
+    keys: pd.DataFrame | None = None
+
+    def arranged(self, without: Sequence[str] = ()) -> pd.DataFrame:
+        """Return `frame`, with a level of columns for each key if all their combinations occur."""
+        frame = self.frame.drop(columns=list(without))
+        if self.keys is None:
+            return frame
+        keys = self.keys.loc[frame.columns]
+        keys = keys.loc[:, keys.nunique() > 1]
+        if keys.shape[1] < 2 or prod(map(int, keys.nunique())) != len(keys):
+            return frame
+        names = pd.MultiIndex.from_frame(keys)
+        order = pd.MultiIndex.from_product([names.unique(at) for at in range(names.nlevels)])
+        return frame.set_axis(names, axis=1)[order]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tenreg.io._model_classes import RECORDS, class_of
+
 _SEARCH_RESULTS = (
     "alphas_",
     "mse_path_",
@@ -17,7 +19,7 @@ _SEARCH_RESULTS = (
 
 def migrate(model: Any, version: int) -> None:
     """Bring a model that was read from a file of some `version` up to date, in place."""
-    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+    for step in (_from_version_1, _from_version_2, _from_version_3)[version - 1 :]:
         step(model)
 
 
@@ -77,3 +79,16 @@ def _to_shrinkable(model: Any) -> None:
         setattr(model, f"{name}_", {})
     model.members_ = model.held_out_ = model.held_out_spreads_ = None
     model.expected_error_ = model.main_error_ = model.empty_error_ = None
+
+
+def _from_version_3(model: Any) -> None:
+    """An autoregression took series as they came, and its coefficients for known."""
+    if not hasattr(model, "series_"):
+        return
+    del model.recent_
+    model.transform = model.seasonal = model.volatility = model.weighted_ = model.tuned_ = False
+    count, periods = len(model.intercept_), len(model.series_.values)
+    model.transform_ = class_of("transform", RECORDS).none(count)  # type: ignore[attr-defined]
+    spent = np.count_nonzero(model.coef_, axis=(0, 1))
+    errors = np.sqrt(spent / periods), np.full(count, periods**-0.5)
+    model.spread_ = class_of("spread", RECORDS)(np.ones(count), *errors, np.inf)

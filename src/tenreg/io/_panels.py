@@ -17,8 +17,11 @@ from tenreg.numerics.memory import check_memory
 _YEAR = re.compile(r"X?((?:1[5-9]|2[01])\d\d)(?: \[YR\d{4}\])?")
 _FEWEST_DATES = 3
 
+# The table with a column for each series; and by series, the labels that its name joins.
+type Spread = tuple[Table, pd.DataFrame]
 
-def dates_in_columns(table: Table) -> Table | None:
+
+def dates_in_columns(table: Table) -> Spread | None:
     """Turn a table that has a column for each date and a row for each series; else return None."""
     dates = {
         name: year[1] if year else name
@@ -30,16 +33,17 @@ def dates_in_columns(table: Table) -> Table | None:
     others = [name for name in table.names if name not in dates]
     if any(table.kind(name) == "date" for name in others):
         return None
-    names = _series_names(table, [name for name in others if table.kind(name) == "text"])
-    if (is_repeat := pd.Index(names).duplicated()).any():
+    keys = _series_keys(table, [name for name in others if table.kind(name) == "text"])
+    names = keys.index
+    if (is_repeat := names.duplicated()).any():
         raise ValueError(
             f"line {table.cells.index[is_repeat][0]} repeats the series {names[is_repeat][0]!r}"
         )
     table.notes.append("Each row is a series, with its dates in the columns.")
-    return _by_date(table, "date", list(dates.values()), names, table.matrix(list(dates)).T)
+    return _by_date(table, "date", list(dates.values()), keys, table.matrix(list(dates)).T)
 
 
-def series_in_rows(table: Table, date: str) -> Table | None:
+def series_in_rows(table: Table, date: str) -> Spread | None:
     """Spread a table that has a row for each date and series; else return None."""
     others = [name for name in table.data_columns() if name != date]
     labels = [name for name in others if table.kind(name) == "text"]
@@ -47,32 +51,41 @@ def series_in_rows(table: Table, date: str) -> Table | None:
     if table.cells[date].is_unique or not labels or not values:
         return None
     rows, _ = pd.factorize(table.labels(date))
-    columns, names = pd.factorize(_series_names(table, labels))
+    keys = _series_keys(table, labels)
+    columns, names = pd.factorize(keys.index)
     if (is_repeat := pd.Index(rows * len(names) + columns).duplicated()).any():
         raise table.refusal(date, is_repeat, f"is there twice for one {listing(labels)}")
     shape = rows.max() + 1, len(names), len(values)
     check_memory(shape, 8)
     spread = np.full(shape, np.nan)
     spread[rows, columns] = table.matrix(values)
-    names = [f"{name}, {value}" if len(values) > 1 else name for name in names for value in values]
+    keys = keys[~keys.index.duplicated()]
+    if len(values) > 1:
+        keys = keys.merge(pd.Series(values, name="variable"), how="cross")
+        keys.index = pd.Index([f"{name}, {value}" for name in names for value in values])
     table.notes.append(f"Each row holds one date of the series named by {listing(labels)}.")
     dates = table.cells[date].iloc[np.unique(rows, return_index=True)[1]]
-    return _by_date(table, date, dates, np.array(names), spread.reshape(len(spread), -1))
+    return _by_date(table, date, dates, keys, spread.reshape(len(spread), -1))
 
 
-def _series_names(table: Table, columns: Sequence[str]) -> np.ndarray:
-    """Join the labels that tell rows apart. A code beside a name adds nothing."""
+def _series_keys(table: Table, columns: Sequence[str]) -> pd.DataFrame:
+    """Return the labels that tell rows apart, indexed by their join.
+
+    A code beside a name adds nothing.
+    """
     if not columns:
         raise ValueError("no column of text names the series")
-    names, count = None, 1
-    for labels in map(table.labels, columns):
+    names, count, keys = None, 1, {}
+    for column in columns:
+        labels = table.labels(column)
         joined = labels if names is None else np.strings.add(np.strings.add(names, ", "), labels)
         if (found := len(pd.unique(joined))) > count:
-            names, count = joined, found
-    return table.labels(columns[0]) if names is None else names
+            names, count, keys[column] = joined, found, labels
+    return pd.DataFrame(keys, table.labels(columns[0]) if names is None else names)
 
 
-def _by_date(table: Table, date: str, dates: Any, names: np.ndarray, values: np.ndarray) -> Table:
+def _by_date(table: Table, date: str, dates: Any, keys: pd.DataFrame, values: np.ndarray) -> Spread:
+    names = keys.index
     is_empty = np.isnan(values).all(axis=0)
     if is_empty.all():
         raise ValueError("every value is missing")
@@ -81,4 +94,4 @@ def _by_date(table: Table, date: str, dates: Any, names: np.ndarray, values: np.
     dates = pd.Series(dates)
     cells = pd.DataFrame(values[:, ~is_empty], dates.index, names[~is_empty].tolist())
     cells.insert(0, date, dates)
-    return replace(table, cells=cells)
+    return replace(table, cells=cells), keys

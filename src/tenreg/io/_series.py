@@ -66,9 +66,9 @@ def read_series(
     """
     with naming(path) as file:
         table = open_table(file, **options)
-        table = (date is None and dates_in_columns(table)) or table
+        table, keys = (date is None and dates_in_columns(table)) or (table, None)
         date = _date_column(table) if date is None else table.find(date)
-        table = (date is not None and series_in_rows(table, date)) or table
+        table, keys = (date is not None and series_in_rows(table, date)) or (table, keys)
         names = table.find_all(columns or []) or [
             name for name in table.data_columns() if name != date and not _counts(table, name)
         ]
@@ -86,8 +86,8 @@ def read_series(
         if complete or (complete is None and codes):
             frame = _largest_complete_block(frame, latest, bool(columns), table.notes)
         table.note_missing(frame.to_numpy())
-        applied = {name: codes[name] for name in frame} if codes and transform else {}
-        return SeriesData(frame, applied, table.notes)
+        codes = {name: codes[name] for name in frame} if codes else {}
+        return SeriesData(frame, codes if transform else {}, table.notes, codes, keys)
 
 
 def _date_column(table: Table) -> str | None:

@@ -1,6 +1,6 @@
 """Turning the axes and weights that users write into positions and arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from tenreg.numerics.arrays import Axes
 
 type Axis = int | str
 type AxisSpec = Axis | Sequence[Axis]
-type Names = Sequence[str] | None
+# In a mapping, one name may stand for several axes.
+type Names = Sequence[str] | Mapping[str, Axes] | None
 
 
 def listed(spec: AxisSpec) -> tuple[Axis, ...]:
@@ -19,19 +20,19 @@ def listed(spec: AxisSpec) -> tuple[Axis, ...]:
 
 def positions(spec: AxisSpec, ndim: int, names: Names = None) -> Axes:
     """Return the positions of the axes in `spec`, in the order given."""
-    found = tuple(_position(axis, ndim, names) for axis in listed(spec))
+    found = tuple(at for axis in listed(spec) for at in _named(axis, ndim, names))
     if len(set(found)) < len(found):
         raise ValueError(f"The axes {spec!r} name the same axis twice.")
     return found
 
 
-def _position(axis: Axis, ndim: int, names: Names) -> int:
+def _named(axis: Axis, ndim: int, names: Names) -> Axes:
     if isinstance(axis, str):
         if not names:
             raise ValueError(f"The data has no axis names, so give axis {axis!r} by position.")
         if axis not in names:
             raise ValueError(f"There is no axis {axis!r}; the axes are {list(names)}.")
-        return list(names).index(axis)
+        return names[axis] if isinstance(names, Mapping) else (list(names).index(axis),)
     if isinstance(axis, bool) or not isinstance(axis, int | np.integer):
         raise ValueError(f"An axis is a position or a name, not {axis!r}.")
     if not -ndim <= axis < ndim:
@@ -39,7 +40,7 @@ def _position(axis: Axis, ndim: int, names: Names) -> int:
             f"Axis {axis} is out of range for coefficients with {ndim} axes "
             "(axis numbers leave out the sample axis)."
         )
-    return int(axis) % ndim
+    return (int(axis) % ndim,)
 
 
 def others(axes: Axes, ndim: int) -> Axes:

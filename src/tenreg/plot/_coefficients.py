@@ -37,6 +37,7 @@ def _labelled_coef(model: Any) -> tuple[np.ndarray, Labels]:
     coef = np.asarray(getattr(model, "tensor_", getattr(model, "coef_", model)), dtype=float)
     if hasattr(model, "series_"):
         names = model.series_.names.tolist()
+        coef = coef.reshape(-1, len(names), len(names))
         return coef, Labels(AXES, (list(range(1, len(coef) + 1)), names, names))
     return coef, labels_of(model) if hasattr(model, "fit") else Labels.numbered("axis ", coef.ndim)
 

@@ -69,6 +69,8 @@ def report(
     evaluation: Any = None,
     steps: int = 8,
     exog: Any = None,
+    given: Any = None,
+    series: Sequence[Any] | None = None,
     inputs: Iterable[FilePath] = (),
 ) -> None:
     """Write a fitted model's verdict, plots and summary to one HTML file, atomically.
@@ -82,8 +84,10 @@ def report(
         Shown below the summary, such as what was assumed about the data.
     evaluation : Evaluation, optional
         From `evaluate`. Its nested scores and predictions take the place of the search's own.
-    steps, exog
+    steps, exog, given
         For a `SparseVAR`, as in its `forecast`.
+    series : list of names, optional
+        The series whose forecasts are drawn; by default, the first twelve.
     inputs : list of paths
         Files that must not be overwritten.
     """
@@ -99,7 +103,7 @@ def report(
     else:
         is_series = hasattr(model, "forecast")
         own = (
-            _series_sections(model, steps, exog)
+            _series_sections(model, steps, exog, given, series)
             if is_series
             else _long_table_sections(model, evaluation)
         )
@@ -252,13 +256,18 @@ def _long_table_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
     yield from _search_sections(model)
 
 
-def _series_sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
+def _series_sections(
+    model: Any, steps: int, exog: Any, given: Any, series: Any
+) -> Iterator[_Section]:
     if exog is not None or not len(model.exog_.names):
         yield _Section(
             "Forecasts",
-            "The bands hold each future value with probability 50% and 90%. Of many series, the "
-            "first six are shown.",
-            lambda figure: forecast(model, steps, exog=exog, axes=figure),
+            "The bands hold each future value with probability 50% and 90%."
+            + " Some values were given, and the others follow from them." * (given is not None)
+            + " Of many series, the first twelve are shown." * (series is None),
+            lambda figure: forecast(
+                model, steps, series=series, exog=exog, given=given, axes=figure
+            ),
         )
     if model.n_features_in_ > 1:
         yield _Section(
@@ -269,6 +278,7 @@ def _series_sections(model: Any, steps: int, exog: Any) -> Iterator[_Section]:
     yield _Section(
         "Impulse responses",
         "How each row's series moves after a column's series is raised by one unit. Of many "
-        "series, the first four are shown.",
+        "series, those with the strongest effects are shown. A band holds the true response with "
+        "probability 90%.",
         lambda figure: impulse_responses(model, axes=figure),
     )

@@ -8,16 +8,43 @@ import pandas as pd
 from matplotlib import dates as mdates
 from matplotlib.axes import Axes
 
+from tenreg.numerics.arrays import divide
 from tenreg.plot._canvas import ACCENT, MAIN, MUTED, Panels, one_axes, panels, text
 
+# So many series get a panel by default; so many shocks and targets are crossed.
+USUAL_SERIES, USUAL_SHOCKS = 12, 4
+# Bands are left out where one draw takes more multiplications.
+DEAREST_DRAW = 2e8
 
-def _chosen(model: Any, names: Sequence[Any] | None, default: int) -> list[int]:
-    """Return the positions of the series named, or of the first few."""
-    known = model.series_.names.tolist()
-    wanted = known[:default] if names is None else [names] if isinstance(names, str) else names
-    if unknown := [name for name in wanted if name not in known]:
-        raise ValueError(f"The model has no series {unknown[0]!r}.")
-    return [known.index(name) for name in wanted]
+
+def _chosen(model: Any, names: Sequence[Any] | None, default: Sequence[int]) -> list[int]:
+    """Return the positions of the series named, or else `default`."""
+    if names is None:
+        return list(default)
+    return model.series_.positions([names] if isinstance(names, str) else names, "The plot")
+
+
+def _label(model: Any, at: int, *width: int) -> str:
+    name = model.series_.names[at]
+    return text(", ".join(map(str, name)) if isinstance(name, tuple) else name, *width)
+
+
+def _strongest(model: Any, steps: int, kind: str, shocks: Any, targets: Any) -> list[list[int]]:
+    """Return the targets and the shocks: those named, or those of the largest cross effects."""
+    count = model.n_features_in_
+    spread = np.sqrt(np.diag(model.covariance_))
+    values = np.asarray(model.irf(steps, kind)).reshape(-1, count, count)
+    sizes = np.linalg.norm(values, axis=0)
+    # A series is measured against its answer to its own shock.
+    sizes = sizes * (spread if kind == "plain" else 1.0)
+    sizes = divide(sizes, np.diag(sizes)[:, None]) * ~np.eye(count, dtype=bool)
+    allowed = [_chosen(model, names, range(count)) for names in (targets, shocks)]
+    order = np.argsort(-sizes[np.ix_(*allowed)], axis=None, kind="stable")
+    ranked = np.unravel_index(order, tuple(map(len, allowed)))
+    return [
+        own if names is not None else sorted(np.take(own, pd.unique(places)[:USUAL_SHOCKS]))
+        for own, names, places in zip(allowed, (targets, shocks), ranked, strict=True)
+    ]
 
 
 def _times(index: pd.Index) -> pd.Index:
@@ -32,17 +59,18 @@ def forecast(
     levels: Sequence[float] = (0.5, 0.9),
     history: int | None = None,
     exog: Any = None,
+    given: Any = None,
     axes: Panels = None,
 ) -> np.ndarray:
     """Draw forecasts with a band for each of `levels`, after `history` observed periods.
 
-    There is a panel for each of `series`; by default, for the first six.
+    There is a panel for each of `series`; by default, for the first twelve.
     """
-    chosen, panel = _chosen(model, series, 6), model.series_
-    recent = slice(-(history or max(4 * steps, 24)), None)
-    centre = pd.DataFrame(model.forecast(steps, exog))
-    future = _times(centre.index if panel.is_pandas else centre.index + len(panel.dates))
-    bands = [model.forecast_interval(steps, level, exog) for level in levels]
+    panel, recent = model.series_, slice(-(history or max(4 * steps, 24)), None)
+    chosen = _chosen(model, series, range(len(panel.names))[:USUAL_SERIES])
+    centre = np.asarray(model.forecast(steps, exog, given=given)).reshape(steps, -1)
+    future = _times(panel.extended(steps)[-steps:])
+    bands = [model.forecast_interval(steps, level, exog, given=given) for level in levels]
     drawn = panels(axes, len(chosen), columns=2, size=(4.4, 2.2))
     for ax, at in zip(drawn, chosen, strict=True):
         ax.plot(_times(panel.dates)[recent], panel.values[recent, at], color="0.2", linewidth=1)
@@ -52,8 +80,8 @@ def forecast(
                 ax.vlines(future, lower, upper, color=MAIN, alpha=0.25, linewidth=6)
             else:
                 ax.fill_between(future, lower, upper, color=MAIN, alpha=0.18, linewidth=0)
-        ax.plot(future, centre.to_numpy()[:, at], color=MAIN, marker="o", markersize=2.5)
-        ax.set_title(text(panel.names[at]), fontsize=10)
+        ax.plot(future, centre[:, at], color=MAIN, marker="o", markersize=2.5)
+        ax.set_title(_label(model, at), fontsize=10)
         if isinstance(future, pd.DatetimeIndex):
             ax.xaxis.set_major_locator(locator := mdates.AutoDateLocator(minticks=3, maxticks=7))
             ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
@@ -67,28 +95,32 @@ def impulse_responses(
     shocks: Sequence[Any] | None = None,
     targets: Sequence[Any] | None = None,
     kind: str = "plain",
+    level: float | None = 0.9,
     axes: Panels = None,
 ) -> np.ndarray:
     """Draw `model.irf` in a grid with a row for each target and a column for each shock.
 
-    By default, those are the first four series.
+    By default, those are the four of each with the largest effects on, and from, other series.
+    The bands are those of `irf_interval`; very large models have none.
     """
-    columns, rows, names = (
-        _chosen(model, shocks, 4),
-        _chosen(model, targets, 4),
-        model.series_.names,
-    )
-    values = np.asarray(model.irf(steps, kind)).reshape(steps + 1, len(names), len(names))
+    rows, columns = _strongest(model, steps, kind, shocks, targets)
+    count, periods = model.n_features_in_, len(model.series_.dates)
+    values = np.asarray(model.irf(steps, kind)).reshape(steps + 1, count, count)
+    has_bands = level is not None and model.coef_.size * periods <= DEAREST_DRAW
+    bands = model._bands(steps + 1, level, kind, columns) if has_bands else None
     grid = panels(axes, len(rows) * len(columns), len(columns), (2.3, 1.6)).reshape(len(rows), -1)
     for (row, column), ax in np.ndenumerate(grid):
         ax.axhline(0, color=MUTED, linewidth=0.6)
+        if bands is not None:
+            lower, upper = bands[:, :, rows[row], column]
+            ax.fill_between(range(steps + 1), lower, upper, color=MAIN, alpha=0.18, linewidth=0)
         ax.plot(values[:, rows[row], columns[column]], color=MAIN)
         ax.tick_params(labelsize=8)
         ax.locator_params(axis="x", integer=True)
     for ax, shock in zip(grid[0], columns, strict=True):
-        ax.set_title(f"shock to {text(names[shock], 16)}", fontsize=10)
+        ax.set_title(f"shock to {_label(model, shock, 16)}", fontsize=10)
     for ax, target in zip(grid[:, 0], rows, strict=True):
-        ax.set_ylabel(text(names[target], 16))
+        ax.set_ylabel(_label(model, target, 16))
     for ax in grid[-1]:
         ax.set_xlabel("periods after")
     return grid

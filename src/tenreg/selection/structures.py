@@ -27,7 +27,7 @@ def candidate_families(covariates: Axes, responses: Axes, names: Names) -> list[
     inputs = tuple(axis for axis in axes if axis < len(covariates))
 
     def named(group: Axes) -> Any:
-        spec = tuple(names[axis] if names else axis for axis in group)
+        spec = tuple(list(names)[axis] if names else axis for axis in group)
         return spec[0] if len(spec) == 1 else spec
 
     def rest(group: Axes) -> Axes:

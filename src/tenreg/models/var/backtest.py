@@ -1,16 +1,20 @@
 """Forecasts from rolling origins, beside those of simple rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from tenreg.models.var.dynamics import Process, lagged
+from tenreg.models.var.calendar import spell
+from tenreg.models.var.dynamics import lagged
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.panel import Panel
-from tenreg.models.var.regression import bridged, moments
+from tenreg.models.var.seasons import calendar_cycles
+from tenreg.models.var.univariate import autoregressions, moments, own_orders
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
+
+MOST_AR_LAGS, ROWS_PER_AR_LAG = 12, 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +24,8 @@ class Backtest:
     Attributes
     ----------
     forecasts : dict of (origins, steps, series) arrays
-        For ``"var"``, ``"ar"``, ``"random_walk"`` and ``"mean"``.
+        For ``"var"``, ``"ar"``, ``"random_walk"``, ``"mean"`` and, where the dates have a
+        cycle, ``"seasonal_naive"``.
     actual : (origins, steps, series) array
     origins, names : Index
         The first date forecast from each origin, and the series.
@@ -62,8 +67,30 @@ class Backtest:
             {method: pd.DataFrame(errors[method], columns=self.names).mean() for method in errors}
         )
 
+    def table(self, labels: pd.Index | None = None) -> pd.DataFrame:
+        """Return the outcome and each method's forecast, by origin, step and series' label."""
+        labels = self.names.to_flat_index() if labels is None else labels
+        levels = self.origins, range(1, self.actual.shape[1] + 1), labels
+        rows = pd.MultiIndex.from_product(levels, names=["origin", "step", "series"])
+        columns = {"actual": self.actual} | self.forecasts
+        return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, rows)
+
+    def summary(self) -> str:
+        """Return the scores as text, with a row for each step."""
+        scores = self.scores
+        errors, own = scores["msfe"].unstack(sort=False), scores.xs("var", level="method")
+        errors["var/ar"] = errors["var"] / errors["ar"]
+        errors["standard error"] = own["standard_error"] / errors["ar"]
+        return (
+            f"Backtest from {len(self.origins)} origins, {spell(self.origins[0])} to "
+            f"{spell(self.origins[-1])}.\nMean squared errors, in units of each series' variance:\n"
+            + errors.rename_axis(columns=None)
+            .reset_index()
+            .to_string(index=False, float_format="{:.3g}".format)
+        )
+
     def __repr__(self) -> str:
-        return f"Backtest from {len(self.origins)} origins\n{self.scores.round(3)}"
+        return self.summary()
 
 
 def _mean_error(losses: pd.Series, overlap: int) -> float:
@@ -84,49 +111,48 @@ def roll(
     origins: np.ndarray,
     steps: int,
     plan: Plan,
+    ar_lags: int | None,
     settings: Settings,
     progress: Progress,
 ) -> tuple[Backtest, float]:
     """Refit before every origin and forecast. Return the results and the largest duality gap."""
-    values, fit, gap = series.values, None, 0.0
+    fit, gap, orders = None, 0.0, None
+    cycles = plan.transform.cycles or calendar_cycles(series.dates[: origins[0]])
     made: list[dict[str, np.ndarray]] = []
     progress.stage("Backtesting", len(origins))
     for origin in origins:
-        past, here = values[:origin], np.array([origin])
+        past, dates = series.head(origin), series.dates[: origin + steps]
+        # A series leaves logarithms once it has reached zero, and not before.
+        log = plan.transform.log & ~(past.values <= 0).any(axis=0)
+        if (log != plan.transform.log).any():
+            plan, fit = replace(plan, transform=replace(plan.transform, log=log)), None
         fit = Fit(past, exog[:origin], plan, settings, fit)
-        gap = max(gap, fit.gap)
-        separate, nothing = _autoregressions(past, plan.lagging.lags), exog[:, :0]
-        own_history = separate.completed(past, nothing, fit.regression.filled)
-        made.append(
-            {
-                "var": fit.process.forecasts(fit.history(), exog, here, steps)[0],
-                "ar": separate.forecasts(own_history, nothing, here, steps)[0],
-                "random_walk": np.tile(pd.DataFrame(past).ffill().to_numpy()[-1], (steps, 1)),
-                "mean": np.tile(moments(past)[0], (steps, 1)),
-            }
-        )
+        gap, training = max(gap, fit.gap), fit.adjusted.training
+        if orders is None:
+            most = int(np.clip(origin // ROWS_PER_AR_LAG, 1, MOST_AR_LAGS))
+            orders = np.full(len(log), ar_lags) if ar_lags else own_orders(training, most)
+        processes = {
+            "var": (fit.process, exog),
+            "ar": (autoregressions(training, orders), exog[:, :0]),
+        }
+        own = {
+            method: fit.transform.unlogged(fit.transform.forecast(*pair, fit.adjusted, dates))
+            for method, pair in processes.items()
+        }
+        own["random_walk"] = _repeated(past.values, 1, steps)
+        if cycles:
+            own["seasonal_naive"] = _repeated(past.values, round(cycles[0].rows), steps)
+        made.append(own | {"mean": np.tile(moments(past.values)[0], (steps, 1))})
         progress.advance()
     forecasts = {method: np.stack([one[method] for one in made]) for method in made[0]}
-    spread = moments(values[: origins[0]])[1]
+    spread = moments(series.included[: origins[0]])[1]
     # A series without a spread has no unit to be scored in.
     scale = np.where(spread > 0, spread, np.nan)
-    actual = lagged(values, origins, range(0, -steps, -1))
+    actual = lagged(series.included, origins, range(0, -steps, -1))
     return Backtest(forecasts, actual, series.dates[origins], series.names, scale), gap
 
 
-def _autoregressions(values: np.ndarray, lags: int) -> Process:
-    """Fit each series to its own past by least squares."""
-    count, rows, filled = (
-        values.shape[1],
-        np.arange(lags, len(values)),
-        bridged(values, len(values)),
-    )
-    coef, intercept = np.zeros((lags, count, count)), moments(values)[0]
-    for at in range(count):
-        seen = rows[~np.isnan(values[rows, at])]
-        if len(seen) > lags + 1:
-            recent, y = lagged(filled[:, at], seen, range(1, lags + 1)), values[seen, at]
-            centre = moments(recent)[0]
-            coef[:, at, at] = np.linalg.lstsq(recent - centre, y - y.mean())[0]
-            intercept[at] = y.mean() - centre @ coef[:, at, at]
-    return Process(coef, intercept, np.zeros((1, 0, count)))
+def _repeated(values: np.ndarray, period: int, steps: int) -> np.ndarray:
+    """Forecast each step by the last known value a whole number of periods before it."""
+    filled = pd.DataFrame(values).groupby(np.arange(len(values)) % period).ffill().to_numpy()
+    return filled[-period:][np.arange(steps) % period]

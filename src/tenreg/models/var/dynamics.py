@@ -58,10 +58,10 @@ def run(coef: np.ndarray, recent: np.ndarray, inputs: np.ndarray) -> np.ndarray:
 
 
 def responses(coef: np.ndarray, impact: np.ndarray, steps: int) -> np.ndarray:
-    """Return ``(steps, target, shock)`` responses, of which the first is `impact`."""
+    """Return ``(shock, steps, target)`` responses, which start from ``impact[target, shock]``."""
     inputs = np.zeros((impact.shape[1], steps, len(impact)))
     inputs[:, 0] = impact.T
-    return run(coef, np.zeros((len(inputs), *coef.shape[:2])), inputs).transpose(1, 2, 0)
+    return run(coef, np.zeros((len(inputs), *coef.shape[:2])), inputs)
 
 
 def impact_matrix(covariance: np.ndarray, kind: str) -> np.ndarray:

@@ -14,15 +14,20 @@ from tenreg.models.inputs.settings import (
     checked_alpha,
     checked_count,
     checked_settings,
+    checked_switch,
     warn_if_unconverged,
 )
 from tenreg.models.var.backtest import Backtest, roll
 from tenreg.models.var.fitted import FittedVAR
 from tenreg.models.var.fitting import Fit, Plan
+from tenreg.models.var.identification import choose_transform
 from tenreg.models.var.panel import Panel, read_exog, read_series
-from tenreg.models.var.recipes import Recipe, candidates
+from tenreg.models.var.recipes import Grid, Recipe, candidates
 from tenreg.models.var.regression import LagSettings
-from tenreg.models.var.tuning import Member, Tuner, effort
+from tenreg.models.var.search import Search, affordable_horizon
+from tenreg.models.var.transform import with_lags
+from tenreg.models.var.tuning import Member, effort
+from tenreg.models.var.volatility import is_volatile
 from tenreg.numerics.memory import check_memory
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
@@ -45,8 +50,20 @@ class SparseVAR(FittedVAR):
     penalty : "auto", preset, penalty, or a list of presets and penalties
         The presets are ``"entries"``, ``"lags"``, ``"pairs"``, ``"low_rank"`` and
         ``"hierarchical"``. A penalty may name the axes ``"lag"``, ``"source"`` and ``"target"``.
+        Series along axes add ``"shared_axes"``, ``"kronecker"``, and names as ``"source_country"``.
         Of several candidates, those that forecast about as well as the best are averaged.
     alpha : float or "cv"
+        Beside a number, ``"auto"`` turns off each of the next three settings.
+    transform : "auto", bool, kind, or dict of these by series
+        Logarithms, differences and trends, chosen for each series. The kinds are ``"none"``,
+        ``"log"``, ``"difference"``, ``"log-difference"``, ``"trend"`` and ``"log-trend"``.
+    seasonal : "auto", bool, number or list of numbers
+        Seasonal patterns: those that the dates allow and a series shows, or of so many rows.
+    volatility : "auto" or bool
+        Weight periods by their volatility and their age. ``"auto"`` does unless the errors look
+        Gaussian with a constant variance.
+    exclude : date, (first, last), or a list of these
+        Periods that nothing is estimated from. Forecasts still start from their values.
     own_weight, lag_decay, ridge : float, list of float or "auto"
         A coefficient has the weight ``lag ** lag_decay``, times `own_weight` on a series' own
         past. The penalty is multiplied by the weight, as far as its blocks allow, and `ridge` by
@@ -58,8 +75,9 @@ class SparseVAR(FittedVAR):
         Penalize the coefficients of series with unit variance. Results are in the data's units.
     exog_lags : int
         Exogenous series enter, without penalty, at lags 0 to `exog_lags`.
-    horizon : int
-        Tuning scores forecasts from 1 to `horizon` steps ahead.
+    horizon : int or "auto"
+        Tuning scores forecasts from 1 to `horizon` steps ahead. ``"auto"`` means 1 in `fit`, and
+        its steps in `backtest`.
     cv : int or "auto"
         How often tuning refits while it forecasts the last third of the series.
     max_radius : float, None or "auto"
@@ -71,13 +89,18 @@ class SparseVAR(FittedVAR):
     Attributes
     ----------
     coef_ : (lag, source, target) array
-        Index 0 is the previous period. `lag_matrices_` has the last two axes swapped.
+        Of the adjusted series. Index 0 is the previous period. `lag_matrices_` has the last two
+        axes swapped. For an array of series, source and target each have the shape of one period.
     intercept_ : (target,) array
     exog_coef_ : (exog_lags + 1, exog, target) array
         Index 0 is the same period.
     covariance_ : (series, series) array
         Of the innovations.
-    lags_, random_walk_, members_
+    transforms_ : DataFrame
+        What was taken out of each series.
+    residuals_
+        The one-step errors of the adjusted series, in the form of the input.
+    lags_, weighted_, random_walk_, members_
         What was settled. `penalty_` and `alpha_` belong to the best of the averaged `members_`.
     cv_results_ : DataFrame or None
         Every candidate that tuning tried, with its error.
@@ -90,13 +113,17 @@ class SparseVAR(FittedVAR):
     penalty: Any = "auto"
     _: KW_ONLY
     alpha: Any = "cv"
+    transform: Any = "auto"
+    seasonal: Any = "auto"
+    volatility: Any = "auto"
+    exclude: Any = None
     own_weight: Any = "auto"
     lag_decay: Any = "auto"
     ridge: Any = "auto"
     random_walk: Any = "auto"
     standardize: bool = True
     exog_lags: int = 0
-    horizon: int = 1
+    horizon: Any = "auto"
     cv: Any = "auto"
     max_radius: Any = "auto"
     tol: float = 1e-4
@@ -104,12 +131,15 @@ class SparseVAR(FittedVAR):
     verbose: bool | None = None
 
     def fit(self, series: Any, exog: Any = None) -> Self:
-        """Fit a table with a row for each period and a column for each series."""
-        settings, panel = checked_settings(self.tol, self.max_iter), read_series(series)
+        """Fit a table with a row for each period, or an array whose first axis is time."""
+        settings, panel = (
+            checked_settings(self.tol, self.max_iter),
+            read_series(series, self.exclude),
+        )
         outside = read_exog(exog, panel)
         with Progress(self.verbose) as progress:
-            plan, trials, tuning_gap = self._plan(panel, outside.values, settings, progress)
-            fit = Fit(panel.values, outside.values, plan, settings)
+            plan, trials, tuning_gap = self._plan(panel, outside.values, 1, settings, progress)
+            fit = Fit(panel, outside.values, plan, settings)
         self._store(panel, outside, plan, fit, trials)
         self.converged_ = warn_if_unconverged(max(fit.gap, tuning_gap), settings)
         if fit.radius > 1 + 1e-6 and is_auto(self.max_radius):
@@ -121,9 +151,15 @@ class SparseVAR(FittedVAR):
         return self
 
     def backtest(
-        self, series: Any = None, exog: Any = None, *, origins: int | None = None, steps: int = 1
+        self,
+        series: Any = None,
+        exog: Any = None,
+        *,
+        origins: int | None = None,
+        steps: int = 1,
+        ar_lags: Any = "auto",
     ) -> Backtest:
-        """Forecast from each of the last `origins` periods, beside AR, random walk and mean.
+        """Forecast from each of the last `origins` periods, beside AR and simpler rules.
 
         Settings are tuned once, on the periods before the first origin; the coefficients are
         refitted at every origin. The model itself is left as it is.
@@ -136,77 +172,79 @@ class SparseVAR(FittedVAR):
             By default a fifth of the periods, and at most 40.
         steps : int
             How far ahead to forecast from each origin.
+        ar_lags : int or "auto"
+            The order of the AR. By default, Akaike's criterion chooses one for each series.
         """
         if series is None:
             check_is_fitted(self, "coef_")
-        panel = self.series_ if series is None else read_series(series)
+        panel = self.series_ if series is None else read_series(series, self.exclude)
         outside = self.exog_ if series is None and exog is None else read_exog(exog, panel)
         settings, periods = checked_settings(self.tol, self.max_iter), len(panel.values)
         count = min(periods // 5 or 1, 40) if origins is None else checked_count("origins", origins)
         first = periods - checked_count("steps", steps) - count + 1
         if first < 3:
             raise ValueError(f"{periods} rows are too few for origins={count} and steps={steps}.")
+        orders = None if is_auto(ar_lags) else checked_count("ar_lags", ar_lags)
+        if orders and first < 2 * orders + 2:
+            raise ValueError(f"{first} rows before the first origin are too few for {ar_lags=}.")
         with Progress(self.verbose) as progress:
             plan, _, tuning_gap = self._plan(
-                panel.head(first), outside.values[:first], settings, progress
+                panel.head(first), outside.values[:first], steps, settings, progress
             )
+            starts = first + np.arange(count)
             result, gap = roll(
-                panel, outside.values, first + np.arange(count), steps, plan, settings, progress
+                panel, outside.values, starts, steps, plan, orders, settings, progress
             )
         warn_if_unconverged(max(gap, tuning_gap), settings)
         return result
 
     def _plan(
-        self, series: Panel, exog: np.ndarray, settings: Settings, progress: Progress
+        self, series: Panel, exog: np.ndarray, steps: int, settings: Settings, progress: Progress
     ) -> tuple[Plan, pd.DataFrame | None, float]:
         """Return the settled plan, the trials, and the gap of any that missed its tolerance."""
         alpha, orders = checked_alpha(self.alpha, "cv"), self._orders(*series.values.shape)
         periods, count = series.values.shape
         lagged = min(orders[-1], periods), count, COPIES * count + periods
         check_memory(lagged, 8, work=f"Fitting {count} series with {orders[-1]} lags")
-        horizon, max_radius = checked_count("horizon", self.horizon), self._max_radius(alpha)
+        horizon = affordable_horizon(steps, periods) if is_auto(self.horizon) else self.horizon
+        horizon, plan = (
+            checked_count("horizon", horizon),
+            self._outline(series, exog, orders[-1], alpha),
+        )
+        windows = effort(orders[-1], count)[0] if is_auto(self.cv) else checked_count("cv", self.cv)
+
+        def recipes(lags: int) -> list[Recipe]:
+            overrides = {name: getattr(self, name) for name in ("own_weight", "lag_decay", "ridge")}
+            # A given alpha is the whole strength: as it vanishes, least squares must remain.
+            ridge_unit = count / periods if alpha is None and self.standardize else 0.0
+            limit = 1 if alpha == 0 else effort(lags, count)[1]
+            grid = plan.lagging.grid if alpha is None or series.is_tensor else None
+            return candidates(self.penalty, overrides, ridge_unit, limit, grid)
+
+        if len(given := recipes(orders[-1])) == len(orders) == 1 and alpha is not None:
+            return replace(plan, members=[Member(given[0], alpha)]), None, 0.0
+        search = Search(series, exog, windows, horizon, alpha, settings, progress)
+        return search.settle(plan, orders, recipes, is_auto(self.transform))
+
+    def _outline(self, series: Panel, exog: np.ndarray, lags: int, alpha: float | None) -> Plan:
+        """Settle what needs no tuning."""
         if self.standardize not in (True, False):
             raise ValueError(f"standardize must be True or False; got {self.standardize!r}.")
+        kinds, seasonal, volatility = (
+            False if is_auto(setting) and alpha is not None else setting
+            for setting in (self.transform, self.seasonal, self.volatility)
+        )
+        is_weighted = checked_switch("volatility", volatility)
         exog_lags = checked_count("exog_lags", self.exog_lags, 0) if exog.shape[1] else 0
-        longest = LagSettings(
-            orders[-1], exog_lags, bool(self.standardize), self._walks(series.names)
-        )
-        windows = effort(longest.lags, len(series.names))[0]
-        windows = windows if is_auto(self.cv) else checked_count("cv", self.cv)
-        recipes = self._recipes(series, longest.lags, alpha)
-        if alpha is not None and len(orders) == len(recipes) == 1:
-            return Plan(longest, [Member(recipes[0], alpha)], max_radius), None, 0.0
-        tuner = Tuner(
-            series.values,
-            exog,
-            longest.first_row,
-            windows=windows,
-            horizon=horizon,
-            settings=settings,
-            progress=progress,
-        )
-        leads = [
-            tuner.best_of_each(replace(longest, lags=lags), recipes[:1], alpha)[0]
-            for lags in orders
-        ]
-        lead = tuner.near_best(leads)[0]
-        lagging, rest = (
-            replace(longest, lags=lead.lags),
-            self._recipes(series, lead.lags, alpha)[1:],
-        )
-        chosen = tuner.near_best([lead, *tuner.best_of_each(lagging, rest, alpha)])
-        chosen.sort(key=lambda trial: trial.score)
-        missed = [trial.gap for trial in tuner.trials if not trial.gap <= tuner.settings.tol]
-        plan = Plan(lagging, [trial.member for trial in chosen], max_radius)
-        return plan, tuner.table(chosen), max(missed, default=0.0)
-
-    def _recipes(self, series: Panel, lags: int, alpha: float | None) -> list[Recipe]:
-        periods, count = series.values.shape
-        overrides = {name: getattr(self, name) for name in ("own_weight", "lag_decay", "ridge")}
-        # A given alpha is the whole strength: as it vanishes, least squares must remain.
-        ridge_unit = count / periods if alpha is None and self.standardize else 0.0
-        limit = 1 if alpha == 0 else effort(lags, count)[1]
-        return candidates(self.penalty, overrides, ridge_unit, limit)
+        transform = choose_transform(series, with_lags(exog, exog_lags), kinds, seasonal)
+        if is_weighted is None:
+            is_weighted = is_volatile(transform.apply(series).training)
+        # The change in a series answers to the change in exog, which takes one more lag.
+        exog_lags += bool(exog.shape[1] and transform.difference.any())
+        sizes = tuple(map(len, series.axes.values()))
+        grid = Grid(tuple(series.axes), sizes, not series.is_tensor) if sizes else None
+        lagging = LagSettings(lags, exog_lags, bool(self.standardize), self._walks(series), grid)
+        return Plan(transform, is_weighted, alpha is None, lagging, [], self._max_radius(alpha))
 
     def _orders(self, periods: int, count: int) -> list[int]:
         if is_auto(self.lags):
@@ -225,8 +263,8 @@ class SparseVAR(FittedVAR):
             )
         return float(self.max_radius)
 
-    def _walks(self, names: pd.Index) -> np.ndarray | None:
-        chosen = self.random_walk
+    def _walks(self, series: Panel) -> np.ndarray | None:
+        chosen, names = self.random_walk, series.names
         if is_auto(chosen):
             chosen = "persistent" if is_auto(self.penalty) else False
         if isinstance(chosen, str) and chosen == "persistent":
@@ -240,6 +278,4 @@ class SparseVAR(FittedVAR):
             )
         if np.asarray(chosen).dtype == bool and len(chosen) == len(names):
             return np.array(chosen)
-        if unknown := [name for name in chosen if name not in names]:
-            raise ValueError(f"random_walk names {unknown[0]!r}, which is not among the series.")
-        return names.isin(chosen)
+        return np.isin(range(len(names)), series.positions(list(chosen), "random_walk"))

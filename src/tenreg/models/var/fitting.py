@@ -1,13 +1,17 @@
 """Fitting settled recipes to one window, and averaging them into one stable process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tenreg.models.var.distribution import Spread
 from tenreg.models.var.dynamics import Process, damped
+from tenreg.models.var.panel import Panel
 from tenreg.models.var.regression import LaggedRegression, LagSettings
-from tenreg.models.var.tuning import Member
-from tenreg.numerics.arrays import divide
+from tenreg.models.var.transform import Transform, with_lags
+from tenreg.models.var.tuning import TUNING_TOL, Member
+from tenreg.models.var.univariate import moments, wander
+from tenreg.models.var.volatility import TAILS, Weights, missed_mean, outlook
 from tenreg.numerics.companion import spectral_radius
 from tenreg.penalties.base import Penalty
 from tenreg.problem.problem import Problem, Settings, Solution
@@ -18,6 +22,9 @@ from tenreg.solvers.path import is_certified, solve
 class Plan:
     """Everything that tuning settles."""
 
+    transform: Transform
+    is_weighted: bool
+    is_tuned: bool
     lagging: LagSettings
     members: list[Member]
     max_radius: float
@@ -28,7 +35,11 @@ class Fit:
 
     Attributes
     ----------
+    transform : Transform
+    adjusted : Adjusted
     process : Process
+        Of the adjusted series.
+    weights : Weights or None
     radius : float
         The spectral radius of `process`.
     damping : float
@@ -37,18 +48,34 @@ class Fit:
 
     def __init__(
         self,
-        values: np.ndarray,
+        series: Panel,
         exog: np.ndarray,
         plan: Plan,
         settings: Settings,
         start: Fit | None = None,
     ) -> None:
-        self.regression = regression = LaggedRegression(values, exog, plan.lagging)
+        self.transform = plan.transform.estimated(series, with_lags(exog, plan.lagging.exog_lags))
+        self.adjusted, self.exog, self.weights = self.transform.apply(series), exog, None
+        self.solved: list[tuple[Problem, Penalty, Solution]] = start.solved if start else []
+        if plan.is_weighted:
+            # Errors that other series explain would pass for volatility, so weigh twice.
+            self.weights = Weights.from_own_past(self.adjusted.training)
+            self._solve(plan, replace(settings, tol=max(settings.tol, TUNING_TOL)))
+            self.weights = Weights.of(self.regression.errors(self.process))
+        self._solve(plan, settings)
+        if plan.is_weighted:
+            intercept = self.process.intercept + missed_mean(self.regression.errors(self.process))
+            self.process = replace(self.process, intercept=intercept)
+
+    def _solve(self, plan: Plan, settings: Settings) -> None:
+        self.regression = regression = LaggedRegression(
+            self.adjusted.training, self.exog, plan.lagging, weights=self.weights
+        )
+        starts, self.solved = self.solved, []
         coef = np.zeros(regression.dataset.shape)
-        self.solved: list[tuple[Problem, Penalty, Solution]] = []
         for at, member in enumerate(plan.members):
             problem, penalty = regression.problem(member.recipe)
-            nearby = start.solved[at][2] if start else None
+            nearby = starts[at][2] if starts else None
             solution = solve(problem, penalty, member.alpha, settings, nearby)
             self.solved.append((problem, penalty, solution))
             coef += regression.processes(problem, solution)[0].coef
@@ -62,21 +89,30 @@ class Fit:
         self.n_iter = max(int(solution.n_iter[0]) for *_, solution in self.solved)
         self.certified = all(is_certified(p, norm, one.alpha) for p, norm, one in self.solved)
 
-    def history(self) -> np.ndarray:
-        """Return the series with the process's forecasts in their gaps."""
-        regression = self.regression
-        return self.process.completed(regression.values, regression.exog, regression.filled)
-
-    def covariance(self) -> np.ndarray:
+    def noise(self) -> tuple[np.ndarray, Spread]:
         """Estimate the innovations' covariance, allowing for the parameters spent on the fit."""
-        regression = self.regression
+        regression, transform = self.regression, self.transform
         counts, terms = regression.observed.sum(axis=0), regression.free.shape[1]
         spent = terms + np.mean([_freedom(*solved) for solved in self.solved], axis=0)
+        spent += transform.trend + transform.seasonal.sum(axis=0) * (transform.gain == 0)
         # `_freedom` takes the regressors for uncorrelated, which they are not if too many.
         crowded = counts <= terms + regression.dataset.design.shape[1]
         left = np.maximum(counts - spent, np.where(crowded, counts / 2, 1.0))
-        residuals = divide(regression.residuals(self.process), np.sqrt(left))
-        return residuals.T @ residuals
+        errors, counts = (
+            regression.errors(self.process) * np.sqrt(counts / left),
+            np.maximum(counts, 1),
+        )
+        # The end of a fitted line is off by twice as much as its middle.
+        slopes, mean = np.sqrt((spent - 1) / counts), (1 + transform.trend) / np.sqrt(counts)
+        # The error in the slopes lasts as long as what they multiply.
+        fitted = self.adjusted.training - regression.errors(self.process)
+        lasting = slopes * wander(fitted - moments(fitted)[0])
+        mean = np.sqrt(mean**2 + lasting**2 + wander(errors) ** 2)
+        if self.weights is None:
+            errors = np.nan_to_num(errors) / np.sqrt(counts)
+            return errors.T @ errors, Spread(np.ones(len(counts)), slopes, mean, np.inf)
+        covariance, present = outlook(errors, self.weights)
+        return covariance, Spread(present, slopes, mean, TAILS)
 
 
 def _freedom(problem: Problem, penalty: Penalty, solution: Solution) -> np.ndarray:

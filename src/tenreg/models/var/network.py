@@ -4,12 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tenreg.models.var.regression import LaggedRegression, moments
+from tenreg.models.var.regression import LaggedRegression
+from tenreg.models.var.univariate import moments
 from tenreg.numerics.arrays import divide
 
 
 def granger_table(
-    regression: LaggedRegression, coef: np.ndarray, names: pd.Index, level: float
+    regression: LaggedRegression,
+    coef: np.ndarray,
+    names: pd.Index,
+    level: float,
+    weights: np.ndarray,
 ) -> pd.DataFrame:
     """Return a row for each pair of different series that `coef` links, strongest first."""
     spread, count = moments(regression.values)[1], len(names)
@@ -17,7 +22,9 @@ def granger_table(
     sources, targets = np.nonzero(coef.any(axis=0) & ~np.eye(count, dtype=bool))
     p_values, recent = np.full((count, count), np.nan), regression.recent()
     for target in np.unique(targets):
-        p_values[:, target] = _p_values(regression, recent, coef[..., target] != 0, target)
+        p_values[:, target] = _p_values(
+            regression, recent, coef[..., target] != 0, target, weights[:, target]
+        )
     table = pd.DataFrame(
         {
             "source": names[sources].to_flat_index(),
@@ -33,7 +40,11 @@ def granger_table(
 
 
 def _p_values(
-    regression: LaggedRegression, recent: np.ndarray, used: np.ndarray, target: int
+    regression: LaggedRegression,
+    recent: np.ndarray,
+    used: np.ndarray,
+    target: int,
+    weights: np.ndarray,
 ) -> np.ndarray:
     """F-test each source in the least-squares fit of one target on its own and the `used` lags."""
     used[:, target] = True
@@ -42,10 +53,11 @@ def _p_values(
     left = len(columns) - columns.shape[1] - 1
     if left < 1:
         return p_values
-    mean, spread = moments(columns)
-    columns = divide(columns - mean, spread)
     y = regression.values[regression.rows[seen], target]
-    y = y - y.mean()
+    both, shares = np.column_stack([columns, y]), weights[seen] / weights[seen].sum()
+    both -= moments(both)[0]
+    both = (both - shares @ both) * np.sqrt(shares)[:, None]
+    columns, y = divide(both[:, :-1], np.sqrt(np.mean(both[:, :-1] ** 2, axis=0))), both[:, -1]
     # The trace of ridge leaves a source that others duplicate with a huge variance: no evidence.
     inverse = np.linalg.inv(columns.T @ columns + 1e-11 * len(y) * np.eye(columns.shape[1]))
     estimate = inverse @ (columns.T @ y)

@@ -1,6 +1,8 @@
 """Series as users pass them, checked and in time order; results in the same form."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ class Panel:
         Positions, where the input had none.
     is_pandas, is_dated, is_flat : bool
         Whether the input was a pandas object, had dates, and had a single axis.
+    is_tensor, is_xarray : bool
+        Whether it had more than two axes, which are then the levels of `names`; and was labelled.
+    excluded : (periods,) array of bool, or None
+        The periods that nothing is estimated from.
     """
 
     values: np.ndarray
@@ -30,28 +36,157 @@ class Panel:
     is_pandas: bool = False
     is_dated: bool = False
     is_flat: bool = False
+    is_tensor: bool = False
+    is_xarray: bool = False
+    excluded: np.ndarray | None = None
+
+    @property
+    def included(self) -> np.ndarray:
+        """The values, with NaN in the excluded periods."""
+        if self.excluded is None:
+            return self.values
+        return np.where(self.excluded[:, None], np.nan, self.values)
+
+    @property
+    def axes(self) -> dict[str, pd.Index]:
+        """The labels along each axis, if the series are all their combinations, in order."""
+        names = self.names
+        levels = [names.unique(at) for at in range(names.nlevels)]
+        is_whole = prod(map(len, levels)) == len(names)
+        if not (
+            names.nlevels > 1 and is_whole and names.equals(pd.MultiIndex.from_product(levels))
+        ):
+            return {}
+        return {str(at if one.name is None else one.name): one for at, one in enumerate(levels)}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one period of the input; a single series has one entry."""
+        return tuple(map(len, self.axes.values())) if self.is_tensor else (len(self.names),)
 
     def head(self, count: int) -> Panel:
         """Return the first periods."""
-        return replace(self, values=self.values[:count], dates=self.dates[:count])
+        excluded = None if self.excluded is None else self.excluded[:count]
+        return replace(
+            self, values=self.values[:count], dates=self.dates[:count], excluded=excluded
+        )
+
+    def positions(self, names: Iterable[Any], setting: str) -> list[int]:
+        """Return the columns of the series that a setting names."""
+        known = {name: at for at, name in enumerate(self.names)}
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(f"{setting} names {unknown[0]!r}, which is not among the series.")
+        return [known[name] for name in names]
+
+    def extended(self, steps: int) -> pd.Index:
+        """Return the dates, and so many more."""
+        return self.dates.append(following(self.dates, steps))
 
     def continued(self, values: np.ndarray) -> Any:
         """Return `values` for the next periods, in the form that the input had."""
-        if not self.is_pandas:
-            return values[:, 0] if self.is_flat else values
-        frame = pd.DataFrame(values, following(self.dates, len(values)), self.names)
-        return frame.iloc[:, 0] if self.is_flat else frame
+        is_labelled = self.is_pandas or self.is_xarray
+        return self.shaped(values, following(self.dates, len(values)) if is_labelled else None)
+
+    def shaped(self, values: np.ndarray, dates: pd.Index | None) -> Any:
+        """Return `values` at some dates, in the form that the input had."""
+        if self.is_pandas:
+            frame = pd.DataFrame(values, dates, self.names)
+            return frame.iloc[:, 0] if self.is_flat else frame
+        values = values[:, 0] if self.is_flat else values.reshape(-1, *self.shape)
+        return (
+            _labelled(values, {self.dates.name: dates} | self._coords())
+            if self.is_xarray
+            else values
+        )
+
+    def by_shock(self, values: np.ndarray, first: int) -> Any:
+        """Return ``(steps, target, shock)`` values from some step, labelled as the input was."""
+        steps = pd.RangeIndex(first, first + len(values))
+        if self.is_pandas:
+            names = self.names.to_flat_index()
+            rows = pd.MultiIndex.from_product([steps, names], names=["step", "target"])
+            return pd.DataFrame(values.reshape(len(rows), -1), rows, names.rename("shock"))
+        values = values.reshape(-1, *self.shape, *self.shape)
+        if not self.is_xarray or self.is_flat:
+            return values
+        coords = {
+            f"{side}_{dim}": own
+            for side in ("target", "shock")
+            for dim, own in self._coords().items()
+        }
+        return _labelled(values, {"step": steps} | coords)
+
+    def _coords(self) -> dict[str, pd.Index]:
+        return {} if self.is_flat else self.axes or {self.names.name: self.names}
 
 
-def read_series(series: Any) -> Panel:
-    """Check the series to be modelled."""
+def _labelled(values: np.ndarray, coords: dict[str, Any]) -> Any:
+    import xarray
+
+    return xarray.DataArray(values, [labels.rename(dim) for dim, labels in coords.items()])
+
+
+def read_series(series: Any, exclude: Any = None) -> Panel:
+    """Check the series to be modelled, and mark the dates to `exclude`."""
     panel = _read(series, "series")
     if len(panel.values) < 3:
         raise ValueError(f"series has {len(panel.values)} rows; at least 3 are needed.")
     require_even(panel.dates, "series")
-    if (empty := np.isnan(panel.values).all(axis=0)).any():
+    panel = panel if exclude is None else replace(panel, excluded=_marked(panel.dates, exclude))
+    if (empty := np.isnan(panel.included).all(axis=0)).any():
         raise ValueError(f"Series {panel.names[empty][0]!r} has no values.")
     return panel
+
+
+def _marked(dates: pd.Index, exclude: Any) -> np.ndarray:
+    """Mark each date, or span of them, as pandas' `loc` finds it."""
+    marked = np.zeros(len(dates), dtype=bool)
+    is_many = pd.api.types.is_list_like(exclude) and not isinstance(exclude, tuple)
+    for item in exclude if is_many else [exclude]:
+        try:
+            first, last = (
+                (item.start, item.stop)
+                if isinstance(item, slice)
+                else (item if isinstance(item, tuple) else (item, item))
+            )
+            rows = marked[dates.slice_indexer(first, last)]
+        except KeyError, TypeError, ValueError:
+            rows = marked[:0]
+        if not len(rows):
+            raise ValueError(
+                f"exclude must hold dates, or pairs of a first and a last one, from "
+                f"{spell(dates[0])} to {spell(dates[-1])}; got {item!r}."
+            )
+        rows[:] = True
+    return marked
+
+
+def read_given(given: Any, series: Panel, steps: int) -> Panel:
+    """Return the values that are fixed in the next `steps` periods, with NaN for all others."""
+    dates, values = following(series.dates, steps), np.full((steps, len(series.names)), np.nan)
+    by_name = isinstance(given, Mapping)
+    if by_name:
+        given = pd.DataFrame({name: pd.Series(path) for name, path in given.items()})
+    known = _read(given, "given")
+    if by_name or (known.is_pandas and not series.is_flat) or known.is_xarray:
+        columns = [0] if series.is_flat else series.positions(known.names, "given")
+    elif len(known.names) == len(series.names):
+        columns = list(range(len(series.names)))
+    else:
+        raise ValueError(
+            f"given has {len(known.names)} series and the model {len(series.names)}. "
+            "Put NaN for those that are free, or give a dict of paths by series."
+        )
+    is_counted = known.dates.equals(pd.RangeIndex(len(known.dates)))
+    rows = np.arange(len(known.dates)) if is_counted else dates.get_indexer(known.dates)
+    if (stray := (rows < 0) | (rows >= steps)).any():
+        which = f"{len(rows)} rows" if is_counted else f"a row for {spell(known.dates[stray][0])}"
+        raise ValueError(
+            f"given has {which}, but the {steps} steps run from {spell(dates[0])} to "
+            f"{spell(dates[-1])}."
+        )
+    values[np.ix_(rows, columns)] = known.values
+    return Panel(values, dates, series.names)
 
 
 def read_exog(exog: Any, series: Panel) -> Panel:
@@ -112,15 +247,18 @@ def _dated(table: Any) -> Any:
 def _read(table: Any, name: str) -> Panel:
     table = _dated(on_host(table))
     axes, is_pandas = np.ndim(table), isinstance(table, pd.DataFrame | pd.Series)
-    if axes not in (1, 2) or not np.size(table):
+    is_xarray = hasattr(table, "dims")
+    if not axes or not np.size(table):
         raise ValueError(f"{name} must have shape (periods, series), not {np.shape(table)}.")
-    frame = pd.DataFrame(table)
+    frame = _unfolded(table) if is_xarray or axes > 2 else pd.DataFrame(table)
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise ValueError(f"{name} has two columns named {twice!r}.")
-    dates = as_dates(frame.index) if is_pandas else None
+    dates = as_dates(frame.index) if is_pandas or is_xarray else None
     if dates is None:
-        frame = frame.reset_index(drop=True)
+        frame = frame.set_axis(
+            pd.RangeIndex(len(frame), name=frame.index.name if is_xarray else None)
+        )
     elif dates.hasnans:
         raise ValueError(f"{name} has no date in row {dates.isna().argmax()}.")
     elif dates.has_duplicates:
@@ -128,7 +266,20 @@ def _read(table: Any, name: str) -> Panel:
     else:
         frame = frame.set_axis(dates).sort_index()
     values = np.column_stack([_numbers(column, name) for _, column in frame.items()])
-    return Panel(values, frame.index, frame.columns, is_pandas, dates is not None, axes == 1)
+    form = is_pandas, dates is not None, axes == 1, axes > 2, is_xarray
+    return Panel(values, frame.index, frame.columns, *form)
+
+
+def _unfolded(array: Any) -> pd.DataFrame:
+    """Return a column for each series of an array, labelled by its axes after that of time."""
+    if hasattr(array, "dims"):
+        dated = [dim for dim in array.dims if is_calendar(array.get_index(dim))]
+        array = array.transpose(*dated[:1], ...)
+        dates, *levels = (array.get_index(dim).rename(dim) for dim in array.dims)
+    else:
+        dates, *levels = map(pd.RangeIndex, np.shape(array))
+    names = pd.MultiIndex.from_product(levels) if len(levels) > 1 else next(iter(levels), None)
+    return pd.DataFrame(np.reshape(np.asarray(array), (len(dates), -1)), dates, names)
 
 
 def _numbers(column: pd.Series, name: str) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Series as a regression on their own past, in the form that the solver takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from tenreg.designs.build import make_design
 from tenreg.designs.folds import Folds
 from tenreg.losses.squared import SquaredLoss
 from tenreg.models.var.dynamics import Process, lagged
-from tenreg.models.var.recipes import AXES, Recipe
+from tenreg.models.var.recipes import Grid, Recipe
+from tenreg.models.var.univariate import bridged, moments, persistent
+from tenreg.models.var.volatility import Weights, recency
 from tenreg.numerics.arrays import divide
 from tenreg.penalties.base import Penalty
 from tenreg.problem.dataset import Dataset
@@ -16,7 +18,6 @@ from tenreg.problem.problem import Problem, Solution
 
 # Rows that touch a missing value are left out if that keeps this share of them.
 COMPLETE_SHARE = 0.8
-PERSISTENT = 0.9
 # A window shares an earlier one's units while no series' spread has changed by this factor.
 DRIFT = 1.25
 MEMORY = 1e9
@@ -30,12 +31,15 @@ class LagSettings:
     ----------
     random_walk : (series,) array of bool, or None
         The series that shrink toward a random walk; None for those that look persistent.
+    grid : Grid or None
+        The axes that the series are arranged along.
     """
 
     lags: int
     exog_lags: int
     standardize: bool
     random_walk: np.ndarray | None
+    grid: Grid | None = None
 
     @property
     def first_row(self) -> int:
@@ -43,54 +47,33 @@ class LagSettings:
         return max(self.lags, self.exog_lags)
 
 
-def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's mean and standard deviation, skipping NaN; exact if it is constant."""
-    seen = ~np.isnan(values)
-    count, first = np.maximum(seen.sum(axis=0), 1), np.nan_to_num(np.fmax.reduce(values, axis=0))
-    mean = first + np.nansum(values - first, axis=0) / count
-    return mean, np.sqrt(np.nansum((values - mean) ** 2, axis=0) / count)
-
-
-def autocorrelation(values: np.ndarray) -> np.ndarray:
-    """Return each series' correlation with its previous value."""
-    centred = values - moments(values)[0]
-    products = moments(centred[1:] * centred[:-1])[0]
-    return np.clip(divide(products, moments(centred**2)[0]), -1, 1)
-
-
-def bridged(values: np.ndarray, known: int) -> np.ndarray:
-    """Fill gaps from each series' own past, by an AR(1) of the first `known` rows."""
-    missing = np.isnan(values)
-    if not missing.any():
-        return values
-    mean, memory = moments(values[:known])[0], autocorrelation(values[:known])
-    filled = np.where(missing, mean, values)
-    for row in 1 + np.flatnonzero(missing[1:].any(axis=1)):
-        filled[row] = np.where(missing[row], mean + memory * (filled[row - 1] - mean), filled[row])
-    return filled
-
-
-def persistent(values: np.ndarray) -> np.ndarray:
-    """Say which series are close to a random walk."""
-    # The sample autocorrelation of a random walk falls short of one by about 5 / rows.
-    shortfall = np.minimum(5 / np.maximum((~np.isnan(values)).sum(axis=0), 1), 0.3)
-    return autocorrelation(values) + shortfall > PERSISTENT
-
-
 def windowed(
-    values: np.ndarray, exog: np.ndarray, lagging: LagSettings, ends: list[int]
+    values: np.ndarray,
+    exog: np.ndarray,
+    lagging: LagSettings,
+    ends: list[int],
+    weights: Weights | None,
 ) -> list[LaggedRegression]:
     """Return regressions that cover the ascending `ends`, as few as can share their units."""
     runs: list[list[int]] = []
     units = np.zeros(0)
     for end in ends:
-        spread = moments(values[:end])[1]
+        spread = _spreads(values[:end], weights and weights.robust[:end])
         if runs and np.all((spread <= DRIFT * units) & (units <= DRIFT * spread)):
             runs[-1].append(end)
         else:
             runs.append([end])
             units = spread
-    return [LaggedRegression(values, exog, lagging, np.array(run)) for run in runs]
+    return [LaggedRegression(values, exog, lagging, np.array(run), weights) for run in runs]
+
+
+def _spreads(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    mean, spread = moments(values)
+    if weights is None:
+        return spread
+    shares, values = weights * ~np.isnan(values), np.nan_to_num(values - mean)
+    shares = divide(shares, shares.sum(axis=0))
+    return np.sqrt(np.sum(shares * (values - np.sum(shares * values, axis=0)) ** 2, axis=0))
 
 
 class LaggedRegression:
@@ -118,6 +101,7 @@ class LaggedRegression:
         exog: np.ndarray,
         lagging: LagSettings,
         ends: np.ndarray | None = None,
+        weights: Weights | None = None,
     ) -> None:
         ends = np.array([len(values)]) if ends is None else ends
         self.values, self.exog, self.lagging = values, exog, lagging
@@ -129,20 +113,20 @@ class LaggedRegression:
         self.free = np.column_stack([np.ones(len(rows)), known])
 
         targets = values[rows] - self.random_walk * self.filled[rows - 1]
-        spread = moments(targets[rows < ends[0]])[1]
+        is_early, folds = rows < ends[0], Folds(np.ones(len(rows)), 1.0 * (rows < ends[:, None]))
+        spread = _spreads(targets[is_early], weights and weights.robust[rows[is_early]])
+        if weights is not None:
+            folds = Folds(weights.shared()[rows], folds.membership * recency(rows, ends[:, None]))
+            targets = targets + weights.corrections(rows, folds.shares[-1])
         self.varies = spread > 0
         self.scale = np.where(self.varies & lagging.standardize, spread, 1.0)
-        loss = SquaredLoss(
-            np.nan_to_num(targets / self.scale),
-            Folds(np.ones(len(rows)), (rows < ends[:, None]).astype(float)),
-            self.free[None],
-            None if self.observed.all() else self.observed,
-        )
-        recent = self.recent()
+        observed = None if self.observed.all() else self.observed
+        loss = SquaredLoss(np.nan_to_num(targets / self.scale), folds, self.free[None], observed)
+        # A low-rank penalty scales along each axis, so it must be given series in common units.
+        self.units = self.scale[:, None] if lagging.grid else np.ones((1, 1))
+        recent = self.recent() / self.units.T
         design = make_design(recent, memory=MEMORY, centred=True)
-        self.dataset = Dataset(
-            design, loss, recent.shape[1:], recent.shape[2:], AXES, memory=MEMORY
-        )
+        self.dataset = Dataset(design, loss, recent.shape[1:], recent.shape[2:], memory=MEMORY)
 
     def _usable_rows(self, ends: np.ndarray) -> np.ndarray:
         lagging, missing = self.lagging, np.isnan(self.values)
@@ -159,8 +143,10 @@ class LaggedRegression:
 
     def problem(self, recipe: Recipe) -> tuple[Problem, Penalty]:
         """Return the solver's problem and penalty."""
-        choice = recipe.choice(self.dataset.shape, self.lagging.standardize)
-        problem, penalty = self.dataset.problem(choice)
+        shape, norm = recipe.norm(self.dataset.shape, self.lagging.grid)
+        split = len(shape) // 2 + 1
+        dataset = replace(self.dataset, covariates=shape[:split], responses=shape[split:])
+        problem, penalty = dataset.problem(recipe.choice(shape, norm, self.lagging.standardize))
         assert penalty is not None
         return problem, penalty
 
@@ -170,21 +156,24 @@ class LaggedRegression:
 
     def processes(self, problem: Problem, solution: Solution) -> list[Process]:
         """Return each window's equations."""
-        coefs, frees = (part * self.scale for part in problem.in_data_units(solution))
+        coefs, frees = problem.in_data_units(solution)
+        coefs = coefs.reshape(-1, *self.dataset.shape) * self.scale / self.units
+        frees = frees * self.scale
         coefs[:, 0] += np.diag(self.random_walk)
         return [self._process(coef, free) for coef, free in zip(coefs, frees, strict=True)]
 
     def around(self, coef: np.ndarray) -> Process:
         """Return the equations with `coef`, and the free terms that fit best beside it."""
-        left = np.nan_to_num(self.values[self.rows]) - np.tensordot(self.recent(), coef, 2)
-        partial = self.dataset.loss.targets - left / self.scale
+        walks = self.random_walk * self.filled[self.rows - 1]
+        partial = (np.tensordot(self.recent(), coef, 2) - walks) / self.scale
         loss = self.dataset.loss.batch(np.zeros(1, dtype=int), partial)
         return self._process(coef, loss.free_terms(partial[None])[0] * self.scale)
 
-    def residuals(self, process: Process) -> np.ndarray:
-        """Return the one-step errors in `rows`, with zero where a series is missing."""
-        fitted = process.forecasts(self.filled, self.exog, self.rows, 1)[:, 0]
-        return np.nan_to_num(self.values[self.rows] - fitted)
+    def errors(self, process: Process) -> np.ndarray:
+        """Return the one-step errors in all periods; NaN for those that are not regressed."""
+        errors, rows = np.full(self.values.shape, np.nan), self.rows
+        errors[rows] = self.values[rows] - process.forecasts(self.filled, self.exog, rows, 1)[:, 0]
+        return errors
 
     def _process(self, coef: np.ndarray, free: np.ndarray) -> Process:
         shape = self.lagging.exog_lags + 1, self.exog.shape[1], coef.shape[2]

@@ -1,5 +1,6 @@
 """Choosing lags, recipes and alphas by forecasts from rolling origins."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,10 @@ import pandas as pd
 
 from tenreg.models.var.dynamics import Process, lagged
 from tenreg.models.var.recipes import Recipe
-from tenreg.models.var.regression import LaggedRegression, LagSettings, moments, windowed
+from tenreg.models.var.regression import LaggedRegression, LagSettings, windowed
+from tenreg.models.var.transform import Transform
+from tenreg.models.var.univariate import moments
+from tenreg.models.var.volatility import Weights
 from tenreg.problem.problem import Settings, Solution
 from tenreg.progress import Progress
 from tenreg.selection.folds import rolling_folds
@@ -68,6 +72,8 @@ class Tuner:
         exog: np.ndarray,
         first_row: int,
         *,
+        transform: Transform,
+        weights: Weights | None,
         windows: int,
         horizon: int,
         settings: Settings,
@@ -75,6 +81,9 @@ class Tuner:
     ) -> None:
         self.values, self.exog, self.horizon, self.progress = values, exog, horizon, progress
         self.settings = replace(settings, tol=max(settings.tol, TUNING_TOL))
+        self.transform, self.weights = transform, weights
+        # The floor keeps a series that is forecast exactly from outvoting all others.
+        self.floor = 1e-6 * moments(values)[1] ** 2
         self.trials: list[Trial] = []
         usable = np.arange(first_row, len(values) - horizon + 1)
         usable = usable[~np.isnan(values[usable]).all(axis=1) & ~np.isnan(exog[usable]).any(axis=1)]
@@ -86,12 +95,27 @@ class Tuner:
         self.blocks = rolling_folds(usable, windows)
         self.origins = np.concatenate(self.blocks)
         self.actual = lagged(values, self.origins, range(0, -horizon, -1))
+        self.shares = np.ones((len(self.origins), 1, 1))
+        if weights is not None:
+            # A shock spoils the forecasts from just after it, as well as those of it.
+            nearby = lagged(weights.blind, self.origins, range(1, -horizon, -1))
+            shares = np.minimum.accumulate(nearby, axis=1)[:, 1:]
+            self.shares = shares / shares.mean(axis=0)
+
+    def on(self, values: np.ndarray, transform: Transform) -> Tuner:
+        """Return a tuner of otherwise adjusted series, whose scores compare with this one's."""
+        other = copy(self)
+        other.values, other.transform, other.trials = values, transform, []
+        actual = lagged(values, self.origins, range(0, -self.horizon, -1))
+        other.actual = np.where(np.isnan(self.transform.summed(self.actual)), np.nan, actual)
+        return other
 
     def best_of_each(
         self, lagging: LagSettings, recipes: list[Recipe], alpha: float | None
     ) -> list[Trial]:
         """Return each recipe's best trial, searching for its alpha unless that is given."""
-        windows = windowed(self.values, self.exog, lagging, [block[0] for block in self.blocks])
+        ends = [block[0] for block in self.blocks]
+        windows = windowed(self.values, self.exog, lagging, ends, self.weights)
         best = []
         for recipe in recipes:
             self.progress.stage(f"Tuning {recipe.penalty}, {lagging.lags} lags", None)
@@ -109,7 +133,7 @@ class Tuner:
             top, entry = (
                 max(fold_alpha_max(problem, norm, exact=False).max() for problem, _ in problems)
                 or 1.0
-                for norm in (problems[0][1], recipe.norm(shape))
+                for norm in (problems[0][1], recipe.norm(shape, windows[0].lagging.grid)[1])
             )
             alphas = _grid(top, min(top, entry))
 
@@ -143,25 +167,28 @@ class Tuner:
                 process.forecasts(filled, self.exog, block, self.horizon)
                 for (process, filled), block in zip(fits, self.blocks, strict=True)
             ]
-            squares = np.minimum((np.concatenate(forecasts) - self.actual) ** 2, 1e150)
+            misses = self.transform.summed(np.concatenate(forecasts) - self.actual)
+            squares = np.minimum(misses**2, 1e150) * self.shares
         scored = scored & ~np.isnan(squares).all(axis=(0, 1))
         if not scored.any():
             return 0.0, np.zeros(len(self.origins))
         squares = squares[..., scored]
-        # The floor keeps a series that is forecast exactly from outvoting all others.
-        errors = np.nanmean(squares, axis=(0, 1)) + 1e-6 * moments(self.values[:, scored])[1] ** 2
+        errors = np.nanmean(squares, axis=(0, 1)) + self.floor[scored]
         return float(np.log(errors).mean()), np.nan_to_num(squares / errors - 1).mean(axis=(1, 2))
 
-    def near_best(self, trials: list[Trial]) -> list[Trial]:
-        """Return, in order, the trials within one paired standard error of the best."""
+    def near_best(self, trials: list[Trial], errors: float) -> list[Trial]:
+        """Return, in order, the trials within so many paired standard errors of the best."""
         best = min(trials, key=lambda trial: trial.score)
-        independent = len(self.origins) / self.horizon
         return [
-            trial
-            for trial in trials
-            if trial.score - best.score
-            <= np.std(trial.influence - best.influence) / np.sqrt(independent)
+            one
+            for one in trials
+            if one.score - best.score <= errors * self.standard_error(one, best)
         ]
+
+    def standard_error(self, one: Trial, other: Trial) -> float:
+        """Return the standard error of the difference between two scores."""
+        independent = len(self.origins) / self.horizon
+        return float(np.std(one.influence - other.influence) / np.sqrt(independent))
 
     def table(self, chosen: list[Trial]) -> pd.DataFrame:
         """Return a row for every trial."""
