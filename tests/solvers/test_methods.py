@@ -15,16 +15,19 @@ from tenreg.solvers.working.working_set import WorkingSet
 
 NAMES = "l1", "slices", "fibers", "low-rank slices", "hierarchical", "crossed groups", "pairwise"
 PENALTIES = {name: CONVEX[name] for name in NAMES} | {"rows": tr.Group(per=0)}
-DATA = "one response", "responses", "ridge", "missing", "two classes", "three classes"
+DATA = "one response", "responses", "ridge", "ridges", "missing", "two classes", "three classes"
 
 
 def case(data):
     """Return X, y and the settings that the estimator shares with the reference."""
-    X, y = regression(40, int(data in ("responses", "missing")), noise=3)
+    X, y = regression(40, int(data in ("responses", "ridges", "missing")), noise=3)
     if data == "missing":
         y[::7, 0] = np.nan
     if "classes" in data:
         y = np.digitize(y, np.quantile(y, [0.5] if data == "two classes" else [0.3, 0.7]))
+    if data == "ridges":
+        shape = X.shape[1:] + y.shape[1:]
+        return X, y, {"ridge": np.random.default_rng(0).uniform(0, 2, shape)}
     return X, y, {"ridge": 0.1} if data == "ridge" else {}
 
 

@@ -24,6 +24,7 @@ class _Descent:
     code: Code
     hessian: Memory
     diagonal: Memory
+    ridge: Memory
     coef: Memory
     correlation: Memory
     scratch: Memory
@@ -88,6 +89,7 @@ class _Descent:
                 for other in code.range(0, self.padded, lanes):
                     correlation = (self.correlation + at + other).registers(lanes)
                     correlation[0] -= changes * (row + other).registers(lanes)[0]
+                self.correlation[at + column] -= change * self.ridge[column]
                 total[0] += (curvature * change) * (curvature * change)
         return total[0]
 
@@ -95,7 +97,8 @@ class _Descent:
 def _descend(
     code: Code,
     hessian: Memory,
-    diagonal: Memory,
+    diagonals: Memory,
+    ridges: Memory,
     iterates: Memory,
     costs: Memory,
     ahead: Memory,
@@ -108,6 +111,7 @@ def _descend(
     size: Symbol,
     responses: Symbol,
     padded: Symbol,
+    stride: Symbol,
     most: Symbol,
     *,
     lone_columns: bool,
@@ -122,7 +126,15 @@ def _descend(
             )
             with code.when(ahead[link] > -1):
                 _extrapolate(code, own, last, before, ahead[link], whole)
-            arrays = hessian, diagonal, own, own + responses * padded, scratch
+            first = chain * stride
+            arrays = (
+                hessian,
+                diagonals + first,
+                ridges + first,
+                own,
+                own + responses * padded,
+                scratch,
+            )
             descent = _Descent(code, *arrays, padded, responses, 1 if lone_columns else size)
             history = [code.zero, code.zero]
             for _ in code.range(0, most, 1, history):
@@ -165,6 +177,7 @@ def _kernel(lone_columns: bool) -> Callable[..., None]:
 def descend(
     hessian: np.ndarray,
     diagonal: np.ndarray,
+    ridges: np.ndarray,
     iterates: np.ndarray,
     costs: np.ndarray,
     ahead: np.ndarray,
@@ -177,6 +190,8 @@ def descend(
     ----------
     hessian, diagonal : (columns, padded) and (columns,) arrays
         The diagonal is positive, and may exceed the Hessian's.
+    ridges : (1 or chains, columns) array
+        What each chain adds to that diagonal.
     iterates : (links, chains, 2, responses, padded) array
         The coefficients and their correlation.
     costs : (links, chains, blocks) array
@@ -191,16 +206,9 @@ def descend(
     size, sweeps = len(diagonal) // blocks, np.zeros((links, chains))
     assert iterates.flags.c_contiguous and iterates.dtype == float and not padded % LANES
     assert iterates.shape[:3] == (links, chains, 2) and hessian.shape == (blocks * size, padded)
-    hessian, diagonal, *others = (
-        np.ascontiguousarray(array, float) for array in (hessian, diagonal, costs, ahead, limits)
-    )
-    arrays = (
-        hessian,
-        diagonal,
-        iterates,
-        *others,
-        sweeps,
-        np.zeros(size + 3 + 2 * responses * padded),
-    )
-    _kernel(size == 1)(*arrays, chains, links, blocks, size, responses, padded, int(most))
+    inputs = hessian, diagonal + ridges, ridges, iterates, costs, ahead, limits, sweeps
+    arrays = [np.ascontiguousarray(array, float) for array in inputs]
+    scratch, stride = np.zeros(size + 3 + 2 * responses * padded), len(diagonal) * (len(ridges) > 1)
+    sizes = chains, links, blocks, size, responses, padded, stride, int(most)
+    _kernel(size == 1)(*arrays, scratch, *sizes)
     return sweeps.astype(int)

@@ -98,7 +98,9 @@ def sweep(work: Workload, density: float) -> float:
 
 def most_sweeps(work: Workload) -> int:
     """After how many sweeps a problem is left to methods that mind conditioning less."""
-    return max(int(CYCLE * 3e7 / sweep(work, 0.5)), 300)
+    # Sweeps over a sparse fit are so cheap that many cost less than setting up another method.
+    as_descent = work.descent / work.alphas / sweep(work, work.density)
+    return int(max(CYCLE * 3e7 / sweep(work, 0.5), 300, 10 * as_descent))
 
 
 def coordinate_descent(work: Workload) -> float:

@@ -243,7 +243,10 @@ class SparseVAR(FittedVAR):
         exog_lags += bool(exog.shape[1] and transform.difference.any())
         sizes = tuple(map(len, series.axes.values()))
         grid = Grid(tuple(series.axes), sizes, not series.is_tensor) if sizes else None
-        lagging = LagSettings(lags, exog_lags, bool(self.standardize), self._walks(series), grid)
+        # A differenced series shrinks toward a random walk as it is.
+        walks = self._walks(series)
+        walks = None if walks is None else walks & ~transform.difference
+        lagging = LagSettings(lags, exog_lags, bool(self.standardize), walks, grid)
         return Plan(transform, is_weighted, alpha is None, lagging, [], self._max_radius(alpha))
 
     def _orders(self, periods: int, count: int) -> list[int]:

@@ -60,9 +60,9 @@ def choose_transform(series: Panel, exog: np.ndarray, transform: Any, seasonal: 
     log = np.strings.startswith(kinds, "log")
     require_positive(series, log)
     logs = np.log(values, out=values.copy(), where=positive)
-    plain, logged = (
-        _read(without_exog(one, exog, waves.basis), waves, is_tested) for one in (values, logs)
-    )
+    plain = logged = _read(without_exog(values, exog, waves.basis), waves, is_tested)
+    if positive.any():
+        logged = _read(without_exog(logs, exog, waves.basis), waves, is_tested)
     gain = logged.likelihood - np.nansum(logs[usual_lags(len(logs)) :], axis=0) - plain.likelihood
     moves = logged.difference | logged.trend | logged.seasonal.any(axis=0)
     log |= (

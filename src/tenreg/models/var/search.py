@@ -9,7 +9,7 @@ import pandas as pd
 from tenreg.models.var.fitting import Plan
 from tenreg.models.var.panel import Panel
 from tenreg.models.var.recipes import Recipe
-from tenreg.models.var.transform import Transform, with_lags
+from tenreg.models.var.transform import with_lags
 from tenreg.models.var.tuning import Trial, Tuner
 from tenreg.models.var.volatility import Weights
 from tenreg.problem.problem import Settings
@@ -38,6 +38,16 @@ def _lead(tuner: Tuner, by_lags: list[Trial]) -> Trial:
     )
 
 
+def _in_levels(plan: Plan) -> Plan:
+    """Return the plan with a line, and shrinkage toward a random walk, in place of differences."""
+    were, walks = plan.transform.difference, plan.lagging.random_walk
+    transform = replace(
+        plan.transform, difference=np.zeros_like(were), trend=plan.transform.trend | were
+    )
+    lagging = replace(plan.lagging, random_walk=None if walks is None else walks | were)
+    return replace(plan, transform=transform, lagging=lagging)
+
+
 @dataclass(frozen=True, eq=False)
 class Search:
     """What all trials share. `alpha` is None if it is to be tuned."""
@@ -61,7 +71,7 @@ class Search:
         tuner, leads = self._by_lags(plan, orders, recipes)
         lead = _lead(tuner, leads)
         if may_keep_levels and plan.transform.difference.sum() > 1:
-            levels = replace(plan, transform=self._in_levels(plan.transform))
+            levels = _in_levels(plan)
             if self._gains_from(levels, tuner, lead):
                 plan, (tuner, leads) = levels, self._by_lags(levels, orders, recipes)
                 lead = _lead(tuner, leads)
@@ -100,11 +110,6 @@ class Search:
         first = recipes(orders[-1])[:1]
         laggings = (replace(plan.lagging, lags=lags) for lags in orders)
         return tuner, [tuner.best_of_each(lagging, first, self.alpha)[0] for lagging in laggings]
-
-    @staticmethod
-    def _in_levels(transform: Transform) -> Transform:
-        trend = transform.trend | transform.difference
-        return replace(transform, difference=np.zeros_like(trend), trend=trend)
 
     def _gains_from(self, levels: Plan, tuner: Tuner, lead: Trial) -> bool:
         """Say whether levels forecast clearly better, as those of cointegrated series do."""

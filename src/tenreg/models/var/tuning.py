@@ -27,7 +27,7 @@ PATIENCE = 2
 # Over so many series the error is smooth, and the next alpha dear: one rise ends the path.
 SMOOTH_SERIES = 50
 # From so many multiplications in a step of the solver: the windows, and the automatic recipes.
-EFFORT = ((2e9, 1, 1), (5e7, 2, 2), (2e6, 4, 4), (0, 6, 8))
+EFFORT = ((2e9, 1, 1), (5e7, 2, 3), (2e6, 4, 4), (0, 6, 8))
 
 
 def effort(lags: int, series: int) -> tuple[int, int]:

@@ -19,10 +19,13 @@ MOVE_PER_GAP = 3
 def can_sweep(working: WorkingSet, work: Workload) -> bool:
     """Say whether the penalty and the memory allow coordinate descent on a quadratic model."""
     problem, quadratic = working.problem, working.quadratic
-    simple = quadratic.ridge.shape[1] == 1 and not quadratic.roughness
+    if not working.is_euclidean() or quadratic.roughness:
+        return False
+    ndim = len(problem.shape)
+    simple = quadratic.ridge.shape[1] == 1 or len(working.penalty.block_axes(ndim)) == ndim
     fits = 40 * problem.n_folds * work.width**2 <= problem.memory / 2
     on_host = isinstance(problem.design.reference, np.ndarray)
-    return working.is_euclidean() and simple and fits and on_host and can_compile()
+    return simple and fits and on_host and can_compile()
 
 
 class BlockHessians:
@@ -52,7 +55,13 @@ class BlockHessians:
         self._unrotated = hessians = grams.astype(float)
         if working.multiplier is not None:
             hessians *= working.multiplier * working.multiplier.mT
-        hessians.reshape(len(hessians), -1)[:, :: width + 1] += working.quadratic.ridge[:, 0]
+        # A ridge that differs between responses stays out of the Hessian that they share.
+        ridge, self.ridges = working.quadratic.ridge, np.zeros((1, width))
+        self._own_ridge = ridge - (shared := ridge.min(axis=1, keepdims=True))
+        hessians.reshape(len(hessians), -1)[:, :: width + 1] += shared[:, 0]
+        if ridge.shape[1] > 1:
+            spread = np.broadcast_to(self._own_ridge, (1, width, ridge.shape[1]))
+            self.ridges = self._arranged(spread)[0, :, 0]
         if np.any(np.diff(order) < 0):
             hessians = hessians.take(order, axis=1).take(order, axis=2)
         count, self.vectors = self.weights.shape[2], None
@@ -71,7 +80,7 @@ class BlockHessians:
 
     def times(self, coef: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """Multiply each problem's coefficients by its Hessian."""
-        return multiply_by_fold(self._unrotated, folds, coef)
+        return multiply_by_fold(self._unrotated, folds, coef) + self._own_ridge * coef
 
     def _arranged(self, coef: np.ndarray) -> np.ndarray:
         """Return coefficients as ``(problems, chains, responses, columns)``."""
@@ -120,7 +129,9 @@ class BlockHessians:
             for at, start in enumerate((coef, correlation)):
                 own[given, :, at, :, :width] = self._rotated(start[span][given], fold)
             model, levels = (self.hessians[fold], self.diagonals[fold]), alphas[span, None, None]
-            taken = descend(*model, own, levels * self.weights, ahead, limits[span], most)
+            taken = descend(
+                *model, self.ridges, own, levels * self.weights, ahead, limits[span], most
+            )
             found = self._rotated(own[:, :, 0, :, :width], fold, back=True)
             settled = np.all((taken > 0) & (taken < most), axis=1)
             settled &= np.isfinite(found).all(axis=(1, 2, 3))
