@@ -74,3 +74,17 @@ def test_atoms_reach_the_nuclear_norm_of_a_repeated_matrix():
     wanted = tr.TensorRegression(tr.Nuclear(rows=0), alpha=0.3 / np.sqrt(2), tol=1e-10).fit(X, y)
     assert_optimal(wanted, Reference(X, y, tr.Nuclear(rows=0), 0.3 / np.sqrt(2)))
     np.testing.assert_allclose(found, wanted.predict(X), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_admm_stays_finite_on_nearly_dependent_columns(seed, monkeypatch):
+    """Its step grew without end while the multipliers stood still, until rounding took over."""
+    monkeypatch.setattr(dispatch, "METHODS", [dispatch.Admm])
+    rng = np.random.default_rng(seed)
+    X = np.repeat(rng.standard_normal((24, 2)), 4, axis=1) + 1e-6 * rng.standard_normal((24, 8))
+    y = X[:, ::4] + rng.standard_normal((24, 2))
+    y[:19, 0] = np.nan
+    penalty = tr.L1(weights=rng.uniform(0.03, 4, (8, 2)))
+    model = tr.TensorRegression(penalty, alpha=1e-9, max_iter=1000).fit(X, y)
+    assert np.nanmean((model.predict(X) - y) ** 2) < np.nanvar(y)

@@ -13,7 +13,7 @@ from tenreg.interruption import checkpoint
 from tenreg.losses.base import Loss
 from tenreg.losses.batch import pick
 from tenreg.losses.squared import SquaredLoss
-from tenreg.numerics.arrays import Array, inner, like, namespace, per_problem
+from tenreg.numerics.arrays import Array, inner, is_single, like, namespace, per_problem
 from tenreg.numerics.cores import blas_takes_cores
 from tenreg.numerics.products import multiply
 from tenreg.numerics.spectral import eigh
@@ -90,6 +90,9 @@ class Splitting(Iteration):
             for values in spectrum.values
         ]
         self.stiffness = np.take(typical, smooth.folds) + spectrum.rest
+        # Any softer, and `Spectrum.solve` would return mostly rounding error.
+        tops = (float(values[-1, 0]) for values in spectrum.values if values.shape[0])
+        self.softest = max(tops, default=0.0) * (1e-5 if is_single(self.coef) else 1e-12)
 
     def _descent(self, coef: Array) -> Array:
         return self.smooth.correlation(coef, self.smooth.image(coef)) / self.root**2
@@ -116,7 +119,7 @@ class Splitting(Iteration):
         primal, dual = inner(primal, primal), inner(dual, dual)
         wanted = np.sqrt((dual + 1e-300) / (primal + 1e-300 + 1e-8 * dual / self.stiffness**2))
         change = np.where(primal + dual > 0, np.sqrt(wanted / self.stiffness), 1.0)
-        self.stiffness = self.stiffness * np.clip(change, 0.2, 5)
+        self.stiffness = np.maximum(self.stiffness * np.clip(change, 0.2, 5), self.softest)
         self.old_coef, self.old_dual = self.coef, self.dual
 
     def gaps(self, tol: np.ndarray) -> np.ndarray:
