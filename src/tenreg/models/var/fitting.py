@@ -46,6 +46,8 @@ class Fit:
         The factor by which its eigenvalues were shrunk to respect the plan's largest radius.
     """
 
+    process: Process
+
     def __init__(
         self,
         series: Panel,
@@ -58,10 +60,11 @@ class Fit:
         self.adjusted, self.exog, self.weights = self.transform.apply(series), exog, None
         self.solved: list[tuple[Problem, Penalty, Solution]] = start.solved if start else []
         if plan.is_weighted:
-            # Errors that other series explain would pass for volatility, so weigh twice.
-            self.weights = Weights.from_own_past(self.adjusted.training)
+            self.weights = first = Weights.from_own_past(self.adjusted.training)
             self._solve(plan, replace(settings, tol=max(settings.tol, TUNING_TOL)))
-            self.weights = Weights.of(self.regression.errors(self.process))
+            # What other series explain is no outlier. The variances stay as they were.
+            second = Weights.of(self.regression.errors(self.process))
+            self.weights = second._replace(precision=first.precision)
         self._solve(plan, settings)
         if plan.is_weighted:
             intercept = self.process.intercept + missed_mean(self.regression.errors(self.process))
@@ -84,7 +87,7 @@ class Fit:
         radius = spectral_radius(coef * regression.scale[:, None] / regression.scale)
         self.damping = plan.max_radius / radius if radius > plan.max_radius else 1.0
         self.radius = min(radius, plan.max_radius)
-        self.process: Process = regression.around(damped(coef, self.damping))
+        self.process = regression.around(damped(coef, self.damping))
         self.gap = max(float(solution.gap[0]) for *_, solution in self.solved)
         self.n_iter = max(int(solution.n_iter[0]) for *_, solution in self.solved)
         self.certified = all(is_certified(p, norm, one.alpha) for p, norm, one in self.solved)

@@ -129,11 +129,14 @@ def _read(values: np.ndarray, waves: Harmonics, is_tested: bool) -> Reading:
     values, lags = values - moments(values)[0], usual_lags(len(values))
     columns = np.column_stack([np.ones(len(values)), np.arange(len(values)), waves.basis])
     used = np.ones((columns.shape[1], values.shape[1]), dtype=bool)
-    coef = robust_fits(columns, values, used)
+    coef = robust_fits(columns, values, used, len(waves.rates))
     if len(waves.rates):
         # Least squares is efficient on the levels of a quick series, and the changes of a slow one.
         is_slow = autocorrelation(values - columns @ coef) > PERSISTENT - 10 / len(values)
-        changes = robust_fits(np.diff(columns, axis=0), np.diff(values, axis=0), used)
+        changes = robust_fits(
+            np.diff(columns, axis=0), np.diff(values, axis=0), used, len(waves.rates)
+        )
+        is_slow &= np.sum(~np.isnan(np.diff(values, axis=0)), axis=0) > 1.5 * len(columns.T)
         coef[2:] = np.where(is_slow, changes, coef)[2:]
         if is_tested:
             used[2:] = _shown(values - columns @ coef, coef[2:], waves, values)
@@ -157,7 +160,8 @@ def _shown(
     seen, reach = ~np.isnan(residuals[lags:]), CLIP * typical_size(residuals)
     counts = np.maximum(seen.sum(axis=0) - lags - 2, 1e-9)
     noise = np.nansum(np.clip(residuals, -reach, reach) ** 2, axis=0) / counts
-    noise = np.maximum(noise, 1e-18 * moments(values)[1] ** 2)
+    # Where most errors are nil, a trace of the few others must not pass for a pattern.
+    noise = np.maximum(noise, 1e-3 * moments(residuals)[1] ** 2 + 1e-18 * moments(values)[1] ** 2)
     shown = np.zeros(pattern.shape, dtype=bool)
     for block in np.unique(waves.blocks):
         own = waves.blocks == block

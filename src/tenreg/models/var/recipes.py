@@ -92,9 +92,12 @@ class Recipe:
         shape = shape[0], *grid.sizes, *grid.sizes
         return shape, penalty.resolve(shape, grid.names())
 
-    def choice(self, shape: Axes, norm: Penalty, standardize: bool) -> Choice:
-        """Return the solver's settings, given the results of `norm`."""
-        if self.own_weight == 1 and self.lag_decay == 0:
+    def choice(
+        self, shape: Axes, norm: Penalty, standardize: bool, loadings: np.ndarray | None
+    ) -> Choice:
+        """Return the solver's settings, given the results of `norm`. `loadings` act on a lasso."""
+        factors = loadings.reshape(shape) if loadings is not None and isinstance(norm, L1) else 1.0
+        if self.own_weight == 1 and self.lag_decay == 0 and np.ndim(factors) == 0:
             return Choice(norm, self.ridge, standardize)
         if not isinstance(norm, BlockPenalty):
             raise ValueError(
@@ -105,9 +108,9 @@ class Recipe:
         is_own = np.eye(isqrt(prod(shape[1:])), dtype=bool).reshape(1, *shape[1:])
         by_pair, blocks = np.where(is_own, self.own_weight, 1.0), set(norm.block_axes(len(shape)))
         by_links = blocks >= set(range(1, len(shape)))
-        weights = (by_lag if 0 in blocks else 1.0) * (by_pair if by_links else 1.0)
+        weights = (by_lag if 0 in blocks else 1.0) * (by_pair if by_links else 1.0) * factors
         spread = np.ones([size if axis in blocks else 1 for axis, size in enumerate(shape)])
-        ridge = self.ridge and self.ridge * (by_lag * by_pair) ** 2
+        ridge = self.ridge and self.ridge * (by_lag * by_pair * factors) ** 2
         own = spread if norm.weights is None else norm.weights
         return Choice(replace(norm, weights=own * weights), ridge, standardize)
 

@@ -76,6 +76,15 @@ def _spreads(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return np.sqrt(np.sum(shares * (values - np.sum(shares * values, axis=0)) ** 2, axis=0))
 
 
+def _loadings(recent: np.ndarray, errors: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return the noise in each coefficient's gradient, over that under a constant variance."""
+    squares = (recent - np.tensordot(shares, recent, 1)) ** 2
+    noise = (shares[:, None] * errors) ** 2
+    felt = np.tensordot(squares, divide(noise, noise.sum(axis=0)), (0, 0))
+    ratios = divide(felt, np.tensordot(shares, squares, 1)[..., None])
+    return np.sqrt(np.clip(ratios, 1 / 16, 16))
+
+
 class LaggedRegression:
     """One regression for each of the ascending `ends`, on the rows before that end.
 
@@ -91,6 +100,8 @@ class LaggedRegression:
     filled : (periods, series) array
         The series with their gaps bridged.
     observed : (rows, series) array of bool
+    loadings : (lag, source, target) array or None
+        Factors of the lasso's weights, as Belloni, Chen, Chernozhukov and Hansen (2012) use them.
     free : (rows, terms) array
         The intercept's column, then the exogenous series by lag.
     """
@@ -115,9 +126,14 @@ class LaggedRegression:
         targets = values[rows] - self.random_walk * self.filled[rows - 1]
         is_early, folds = rows < ends[0], Folds(np.ones(len(rows)), 1.0 * (rows < ends[:, None]))
         spread = _spreads(targets[is_early], weights and weights.robust[rows[is_early]])
+        self.loadings: np.ndarray | None = None
         if weights is not None:
             folds = Folds(weights.shared()[rows], folds.membership * recency(rows, ends[:, None]))
-            targets = targets + weights.corrections(rows, folds.shares[-1])
+            corrections = weights.corrections(rows, folds.shares[-1])
+            targets = targets + corrections
+            if lagging.standardize:
+                errors = np.nan_to_num(weights.residuals[rows]) + corrections
+                self.loadings = _loadings(self.recent(), errors, folds.shares[0])
         self.varies = spread > 0
         self.scale = np.where(self.varies & lagging.standardize, spread, 1.0)
         observed = None if self.observed.all() else self.observed
@@ -125,6 +141,8 @@ class LaggedRegression:
         # A low-rank penalty scales along each axis, so it must be given series in common units.
         self.units = self.scale[:, None] if lagging.grid else np.ones((1, 1))
         recent = self.recent() / self.units.T
+        # Rounding must not pass for variation in a series that has yet to start.
+        recent *= np.ptp(recent[is_early], axis=0) > 0
         design = make_design(recent, memory=MEMORY, centred=True)
         self.dataset = Dataset(design, loss, recent.shape[1:], recent.shape[2:], memory=MEMORY)
 
@@ -146,7 +164,8 @@ class LaggedRegression:
         shape, norm = recipe.norm(self.dataset.shape, self.lagging.grid)
         split = len(shape) // 2 + 1
         dataset = replace(self.dataset, covariates=shape[:split], responses=shape[split:])
-        problem, penalty = dataset.problem(recipe.choice(shape, norm, self.lagging.standardize))
+        choice = recipe.choice(shape, norm, self.lagging.standardize, self.loadings)
+        problem, penalty = dataset.problem(choice)
         assert penalty is not None
         return problem, penalty
 

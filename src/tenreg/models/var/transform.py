@@ -12,6 +12,8 @@ from tenreg.models.var.seasons import Cycle, Harmonics, harmonics
 from tenreg.models.var.univariate import CLIP, bridged, moments, typical_size
 from tenreg.numerics.arrays import divide
 
+WAVE_RIDGE = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Transform:
@@ -73,7 +75,7 @@ class Transform:
         values = self.differenced(without_exog(self.logged(series.included), exog, waves.basis))
         columns = np.column_stack([np.ones(len(values)), np.arange(len(values)), waves.basis])
         used = np.vstack([np.ones_like(self.trend), self.trend, self.seasonal])
-        coef = robust_fits(columns, values, used)
+        coef = robust_fits(columns, values, used, len(waves.rates))
         left = values - columns @ coef
         reach, pattern = CLIP * typical_size(left), coef[2:]
         if self.gain.any():
@@ -102,7 +104,13 @@ class Transform:
         waves = harmonics(self.cycles, series.dates)
         seasons, pattern = self.follow(training - line - self.centre, waves)
         taken = line + seasons
-        return Adjusted(self.differenced(levels) - taken, training - taken, levels, taken, pattern)
+        values, training = self.differenced(levels) - taken, training - taken
+        # What an exact line or pattern leaves is rounding error, which scaling would blow up.
+        mean, spread = moments(training)
+        is_adjusted = self.difference | self.trend | self.seasonal.any(axis=0)
+        is_exact = is_adjusted & (spread < 1e-11 * np.fmax.reduce(np.abs(levels), axis=0))
+        training = np.where(is_exact & ~np.isnan(training), mean, training)
+        return Adjusted(values, training, levels, taken, pattern)
 
     def forecast(
         self, process: Process, exog: np.ndarray, past: Adjusted, dates: pd.Index
@@ -177,9 +185,15 @@ class Adjusted(NamedTuple):
     pattern: np.ndarray
 
 
-def robust_fits(columns: np.ndarray, values: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Regress each series on the columns that it has `used`, by Huber's method, skipping NaN."""
+def robust_fits(
+    columns: np.ndarray, values: np.ndarray, used: np.ndarray, waves: int
+) -> np.ndarray:
+    """Regress each series on the columns that it has `used`, by Huber's method, skipping NaN.
+
+    The last columns are so many `waves`. A slight ridge holds those in seasons that gaps hide.
+    """
     coef, seen = np.zeros(used.shape), ~np.isnan(values)
+    is_wave = np.arange(len(used)) >= len(used) - waves
     _, firsts, kinds = np.unique(np.vstack([seen, used]), True, True, axis=1)
     for kind, first in enumerate(firsts):
         rows, alike = seen[:, first], kinds == kind
@@ -187,7 +201,9 @@ def robust_fits(columns: np.ndarray, values: np.ndarray, used: np.ndarray) -> np
             continue
         X, y = columns[np.ix_(rows, used[:, first])], values[np.ix_(rows, alike)]
         lengths = np.abs(columns[:, used[:, first]]).max(axis=0)
-        inverse = divide(np.linalg.pinv(divide(X, lengths), 1e-9), lengths[:, None])
+        held = np.diag(WAVE_RIDGE**0.5 * is_wave[used[:, first]])
+        inverse = np.linalg.pinv(np.vstack([divide(X, lengths), held]), 1e-9)[:, : len(X)]
+        inverse = divide(inverse, lengths[:, None])
         own = inverse @ y
         for _ in range(5):
             left = y - X @ own
@@ -205,7 +221,8 @@ def without_exog(values: np.ndarray, exog: np.ndarray, basis: np.ndarray) -> np.
     columns = np.diff(np.column_stack([exog, np.arange(len(values)), basis]), axis=0)
     changes = np.where(np.isnan(columns).any(axis=1)[:, None], np.nan, np.diff(values, axis=0))
     used = np.ones((columns.shape[1], values.shape[1]), dtype=bool)
-    return values - exog @ robust_fits(np.nan_to_num(columns), changes, used)[: exog.shape[1]]
+    coef = robust_fits(np.nan_to_num(columns), changes, used, basis.shape[1])
+    return values - exog @ coef[: exog.shape[1]]
 
 
 def with_lags(exog: np.ndarray, lags: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from tenreg.selection.walk import walk
 from tenreg.solvers.path import fold_alpha_max, follow_path
 
 FEWEST_ROWS = 6
-TUNING_TOL = 1e-2
+TUNING_TOL, RIVAL_STEPS = 1e-2, 200
 # Neighbouring alphas differ by these factors: while only favoured terms enter, and after that.
 COARSE_STEP, FINE_STEP, FINE_COUNT = 0.3, 0.65, 26
 # A path ends after so many alphas in a row that do not lower the error.
@@ -106,6 +106,8 @@ class Tuner:
         """Return a tuner of otherwise adjusted series, whose scores compare with this one's."""
         other = copy(self)
         other.values, other.transform, other.trials = values, transform, []
+        # It only informs a choice, so a rough fit to smooth levels will do.
+        other.settings = replace(self.settings, max_iter=min(self.settings.max_iter, RIVAL_STEPS))
         actual = lagged(values, self.origins, range(0, -self.horizon, -1))
         other.actual = np.where(np.isnan(self.transform.summed(self.actual)), np.nan, actual)
         return other

@@ -19,8 +19,8 @@ CALMEST = 0.05
 # The mean of log(1 + z^2) for a standard normal z.
 USUAL_SURPRISE = 0.533
 FEW_SERIES = 3
-# A test or a score heeds a common jump only once its factor is below this.
-BLIND = 0.5
+# A common jump whose factor is below this is a shock.
+SHOCK = 0.5
 # An error whose square is so many variances is gross, and discounts so many later periods.
 GROSS, LEVERAGE_LAGS = 36.0, 4
 # The latest period weighs so much more than the distant past, and the excess falls by a factor
@@ -37,8 +37,8 @@ class Weights(NamedTuple):
         The inverse of the local variance, and less where all series jump at once.
     robustness : (periods, series) array
         A further factor, which is small for an outlier.
-    calm : (periods,) array
-        The factor for common jumps alone.
+    shock : (periods,) array
+        A factor that is 1 but for a large common jump.
     blind : (periods, series) array
         The precision as the neighbouring periods suggest it. Scores and tests need this, since a
         weight that follows the period's own error favours the model that made the error.
@@ -48,7 +48,7 @@ class Weights(NamedTuple):
 
     precision: np.ndarray
     robustness: np.ndarray
-    calm: np.ndarray
+    shock: np.ndarray
     blind: np.ndarray
     residuals: np.ndarray
 
@@ -70,9 +70,12 @@ class Weights(NamedTuple):
         leverage = np.maximum(sliding_window_view(before, LEVERAGE_LAGS).max(axis=1) / GROSS, 1)
         discount = np.maximum(leverage**-1.5, 1e-12)
         around = np.maximum(_smoothed(heeded, seen, itself=False), CALMEST)
-        blind = (discount * np.minimum(calm / BLIND, 1))[:, None] / around
+        shock = np.minimum(calm / SHOCK, 1)
+        blind = (discount * shock)[:, None] / around
         robustness = (TAILS + 1) / (TAILS + surprises)
-        return cls((discount * calm)[:, None] / variance, robustness, calm, blind, residuals)
+        return cls(
+            (discount * calm * shock**2)[:, None] / variance, robustness, shock, blind, residuals
+        )
 
     @classmethod
     def from_own_past(cls, values: np.ndarray) -> Self:
@@ -140,7 +143,7 @@ def outlook(residuals: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.nda
     """Return the innovations' covariance in the long run, and their present relative spread."""
     seen, size = ~np.isnan(residuals), typical_size(residuals)
     periods, errors = np.arange(len(residuals)), np.nan_to_num(residuals)
-    shares = np.minimum(weights.calm / BLIND, 1)[:, None] * seen
+    shares = weights.shock[:, None] * seen
     # What happens in one period of fifty is no longer an exception.
     limit = np.maximum(5 * size, np.quantile(np.abs(errors), 0.98, axis=0, method="lower"))
     usual = np.clip(errors, -limit, limit) * np.sqrt(divide(shares, shares.sum(axis=0)))
