@@ -149,3 +149,10 @@ def test_row_numbers_are_no_series(suffix):
     frame = io.read_series(path).frame
     equal(frame, X)
     equal(frame.index, IDS["hours"])
+
+
+def test_a_sheet_named_for_y_alone_does_not_leave_y_in_x(tmp_path):
+    path, values = tmp_path / "both.xlsx", np.random.default_rng(0).random((8, 3))
+    pd.DataFrame(values, columns=list("abc")).to_excel(path, sheet_name="Data", index=False)
+    X, _ = io.read_pair(path, path, y={"sheet": "Data", "columns": ["c"]})
+    np.testing.assert_allclose(X.values, values[:, :2])

@@ -159,3 +159,13 @@ def test_coefficient_tables_have_a_row_for_each_entry(tmp_path):
         "q,0,3.0",
         "q,1,4.0",
     ]
+
+
+@pytest.mark.parametrize("spelling", ["CHILE", "Chile."])
+def test_a_series_in_two_spellings_is_not_split(spelling, tmp_path):
+    rows = [f"2020-0{month}-15,{land},{month}.5" for land in ("Chile", "Peru") for month in "123"]
+    (path := tmp_path / "long.csv").write_text("\n".join(["date,land,value", *rows]))
+    assert list(io.read_series(path).frame) == ["Chile", "Peru"]
+    path.write_text(path.read_text().replace("Chile", spelling, 1))
+    with pytest.raises(ValueError, match="and 'Chile' look like one series"):
+        io.read_series(path)

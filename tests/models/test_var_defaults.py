@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from statsmodels.tsa.api import VAR, ExponentialSmoothing
 
 import tenreg as tr
-from tenreg.models.var.panel import read_series
+from tenreg.models.var.reading import read_series
 from tenreg.models.var.seasons import calendar_cycles, harmonics
 
 MATRIX = np.array([[0.5, 0.0, 0.0], [0.4, 0.3, 0.0], [0.0, -0.4, 0.4]])

@@ -53,7 +53,7 @@ def forecast(
 
     from tenreg import io
     from tenreg.cli import _results
-    from tenreg.models.var.panel import read_series
+    from tenreg.models.var.reading import read_series
 
     outputs = {"forecasts": out, "intervals": intervals, "model": save, "report": report}
     inputs = [table, given] if given else [table]
@@ -127,7 +127,7 @@ def _named(labels: list[str] | None, panel: Any, flag: str) -> list[Any]:
 def _scenario(path: Path, panel: Any, steps: int, reading: Any) -> dict[Any, Any]:
     """Read the given values, and check them before any fitting."""
     from tenreg import io
-    from tenreg.models.var.panel import read_given
+    from tenreg.models.var.reading import read_given
 
     spelling = {k: v for k, v in reading.options().items() if k in ("dayfirst", "decimal")}
     frame = io.read_series(path, **spelling).frame

@@ -55,6 +55,12 @@ def series_in_rows(table: Table, date: str) -> Spread | None:
     columns, names = pd.factorize(keys.index)
     if (is_repeat := pd.Index(rows * len(names) + columns).duplicated()).any():
         raise table.refusal(date, is_repeat, f"is there twice for one {listing(labels)}")
+    # Two spellings that never share a date are most likely one series, but may not be.
+    spellings = names.str.normalize("NFKC").str.casefold().str.replace(".", "")
+    is_variant = spellings.duplicated()
+    if is_variant.any() and pd.MultiIndex.from_arrays([rows, spellings[columns]]).is_unique:
+        first, second = names[spellings == spellings[is_variant][0]][:2]
+        raise ValueError(f"{first!r} and {second!r} look like one series; spell them alike")
     shape = rows.max() + 1, len(names), len(values)
     check_memory(shape, 8)
     spread = np.full(shape, np.nan)

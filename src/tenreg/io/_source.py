@@ -114,8 +114,10 @@ class Source:
 
     def is_same_table(self, other: Source) -> bool:
         """Say whether two sources of one file are one table."""
-        sheets = [str(own.options.get("sheet")).lower() for own in (self, other)]
-        return isinstance(self.content, Table) and self.name == other.name and len(set(sheets)) == 1
+        # A sheet may go unnamed only if it is the workbook's only one.
+        named = filter(None, (own.options.get("sheet") for own in (self, other)))
+        sheets = {sheet.strip().casefold() for sheet in named}
+        return isinstance(self.content, Table) and self.name == other.name and len(sheets) < 2
 
     def is_same_data(self, other: Source) -> bool:
         """Say whether two sources of one file came to the same part of it without being told to."""

@@ -21,7 +21,8 @@ from tenreg.models.var.backtest import Backtest, roll
 from tenreg.models.var.fitted import FittedVAR
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.identification import choose_transform
-from tenreg.models.var.panel import Panel, read_exog, read_series
+from tenreg.models.var.panel import Panel
+from tenreg.models.var.reading import read_exog, read_series
 from tenreg.models.var.recipes import Grid, Recipe, candidates
 from tenreg.models.var.regression import LagSettings
 from tenreg.models.var.search import Search, affordable_horizon

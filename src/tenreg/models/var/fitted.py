@@ -17,7 +17,8 @@ from tenreg.models.var.dynamics import Process, impact_matrix, responses
 from tenreg.models.var.fitting import Fit, Plan
 from tenreg.models.var.identification import require_positive
 from tenreg.models.var.network import granger_table
-from tenreg.models.var.panel import Panel, future_exog, read_given
+from tenreg.models.var.panel import Panel
+from tenreg.models.var.reading import future_exog, read_given
 from tenreg.models.var.regression import LaggedRegression, LagSettings
 from tenreg.models.var.summary import summarize
 from tenreg.models.var.univariate import bridged

@@ -101,14 +101,12 @@ class Fit:
         # `_freedom` takes the regressors for uncorrelated, which they are not if too many.
         crowded = counts <= terms + regression.dataset.design.shape[1]
         left = np.maximum(counts - spent, np.where(crowded, counts / 2, 1.0))
-        errors, counts = (
-            regression.errors(self.process) * np.sqrt(counts / left),
-            np.maximum(counts, 1),
-        )
+        residuals = regression.errors(self.process)
+        errors, counts = residuals * np.sqrt(counts / left), np.maximum(counts, 1)
         # The end of a fitted line is off by twice as much as its middle.
         slopes, mean = np.sqrt((spent - 1) / counts), (1 + transform.trend) / np.sqrt(counts)
         # The error in the slopes lasts as long as what they multiply.
-        fitted = self.adjusted.training - regression.errors(self.process)
+        fitted = self.adjusted.training - residuals
         lasting = slopes * wander(fitted - moments(fitted)[0])
         mean = np.sqrt(mean**2 + lasting**2 + wander(errors) ** 2)
         if self.weights is None:

@@ -91,7 +91,7 @@ class LaggedRegression:
     The windows are the folds of one dataset, so the solver multiplies each row once and adds it to
     the Gram matrices of all later windows. It centres and scales the lags in each window. What the
     windows must share (the targets' units, the random walks, the filling of gaps) comes from the
-    shortest, so that no window sees its future.
+    shortest, so that no window sees its future. Only the `weights` look both ways.
 
     Attributes
     ----------

@@ -77,15 +77,12 @@ class Search:
                 lead = _lead(tuner, leads)
         lagging = replace(plan.lagging, lags=lead.lags)
         others = tuner.best_of_each(lagging, recipes(lead.lags)[1:], self.alpha)
-        chosen = sorted(
-            tuner.near_best([lead, *others], MEMBERS_MARGIN), key=lambda trial: trial.score
-        )[:MOST_MEMBERS]
+        near = tuner.near_best([lead, *others], MEMBERS_MARGIN)
+        chosen = sorted(near, key=lambda trial: trial.score)[:MOST_MEMBERS]
         missed = [trial.gap for trial in tuner.trials if not trial.gap <= tuner.settings.tol]
         # The noise that alpha must exceed falls with the root of the number of rows.
-        ends = (
-            np.mean([block[0] for block in tuner.blocks]) if self.alpha is None else len(self.exog)
-        )
-        factor = float(np.sqrt(ends / len(self.exog)))
+        share = np.mean([block[0] for block in tuner.blocks]) / len(self.exog)
+        factor = float(np.sqrt(share)) if self.alpha is None else 1.0
         members = [replace(one.member, alpha=factor * one.member.alpha) for one in chosen]
         plan = replace(plan, lagging=lagging, members=members)
         return plan, tuner.table(chosen), max(missed, default=0.0)
@@ -120,6 +117,5 @@ class Search:
         rival = tuner.on(transform.apply(self.series).training, transform)
         lagging = replace(levels.lagging, lags=min(lead.lags + 1, levels.lagging.lags, CHEAP_LAGS))
         trial = rival.best_of_each(lagging, [lead.member.recipe], self.alpha)[0]
-        return lead.score - trial.score > max(
-            LEVELS_MARGIN * tuner.standard_error(trial, lead), LEVELS_GAIN
-        )
+        needed = max(LEVELS_MARGIN * tuner.standard_error(trial, lead), LEVELS_GAIN)
+        return lead.score - trial.score > needed
