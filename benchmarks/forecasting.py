@@ -151,7 +151,9 @@ def coverage(paths):
         cases["FRED-MD levels, 20 series"] = some(levels, 20, 101)
     table("Panel", "Origins", "90%: step 1", "4", "12", "50%: step 1", "99%: step 1", "12")
     for name, series in cases.items():
-        origins = np.linspace(len(series) // 2, len(series) - 12, 30).astype(int)
+        origins = np.arange(len(series) // 2, len(series) - 11)
+        if len(origins) > 130:
+            origins = np.linspace(origins[0], origins[-1], 30).astype(int)
         coverage_row(name, [inside(series[:t], series[t : t + 12]) for t in origins])
 
 

@@ -379,3 +379,14 @@ def test_columns_in_another_order_than_a_grids_stay_a_table():
     frame = pd.DataFrame(noise(9, 4), columns=names)
     assert list(read_series(frame).axes) == ["one", "other"]
     assert not read_series(frame.iloc[:, [0, 3, 1, 2]]).axes
+
+
+def test_frequent_spikes_in_other_series_cost_a_link_no_rows():
+    spikes = (np.random.default_rng(1).random((300, 8)) < 0.07) + 1e-3 * noise(300, 8, 2)
+    series = np.hstack([process(noise(300, 3)), spikes])
+    series[1:, 0] += 4 * spikes[:-1, 0]
+    weighted, plain = (
+        tr.SparseVAR(1, volatility=one).fit(series).coef_[0] for one in (True, False)
+    )
+    assert_allclose(weighted[:3, :3], plain[:3, :3], atol=0.15)
+    assert 2 < weighted[3, 0] < 5

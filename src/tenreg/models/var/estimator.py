@@ -133,10 +133,8 @@ class SparseVAR(FittedVAR):
 
     def fit(self, series: Any, exog: Any = None) -> Self:
         """Fit a table with a row for each period, or an array whose first axis is time."""
-        settings, panel = (
-            checked_settings(self.tol, self.max_iter),
-            read_series(series, self.exclude),
-        )
+        settings = checked_settings(self.tol, self.max_iter)
+        panel = read_series(series, self.exclude)
         outside = read_exog(exog, panel)
         with Progress(self.verbose) as progress:
             plan, trials, tuning_gap = self._plan(panel, outside.values, 1, settings, progress)
@@ -208,10 +206,8 @@ class SparseVAR(FittedVAR):
         lagged = min(orders[-1], periods), count, COPIES * count + periods
         check_memory(lagged, 8, work=f"Fitting {count} series with {orders[-1]} lags")
         horizon = affordable_horizon(steps, periods) if is_auto(self.horizon) else self.horizon
-        horizon, plan = (
-            checked_count("horizon", horizon),
-            self._outline(series, exog, orders[-1], alpha),
-        )
+        horizon = checked_count("horizon", horizon)
+        plan = self._outline(series, exog, orders[-1], alpha)
         windows = effort(orders[-1], count)[0] if is_auto(self.cv) else checked_count("cv", self.cv)
 
         def recipes(lags: int) -> list[Recipe]:

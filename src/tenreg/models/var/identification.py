@@ -63,7 +63,8 @@ def choose_transform(series: Panel, exog: np.ndarray, transform: Any, seasonal: 
     plain = logged = _read(without_exog(values, exog, waves.basis), waves, is_tested)
     if positive.any():
         logged = _read(without_exog(logs, exog, waves.basis), waves, is_tested)
-    gain = logged.likelihood - np.nansum(logs[usual_lags(len(logs)) :], axis=0) - plain.likelihood
+    is_scored = (np.arange(len(logs)) >= usual_lags(len(logs))) & ~np.isnan(exog).any(axis=1)
+    gain = logged.likelihood - np.nansum(logs[is_scored], axis=0) - plain.likelihood
     moves = logged.difference | logged.trend | logged.seasonal.any(axis=0)
     log |= (
         is_open & positive & moves & (logged.drifts | (logged.noise < WILD)) & (gain > LOG_MARGIN)

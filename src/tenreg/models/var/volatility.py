@@ -18,11 +18,16 @@ TAILS = 6
 CALMEST = 0.05
 # The mean of log(1 + z^2) for a standard normal z.
 USUAL_SURPRISE = 0.533
+# A common jump is measured as if there were so many more series, all calm.
 FEW_SERIES = 3
 # A common jump whose factor is below this is a shock.
 SHOCK = 0.5
 # An error whose square is so many variances is gross, and discounts so many later periods.
 GROSS, LEVERAGE_LAGS = 36.0, 4
+# Gross errors are exceptions up to this number or this share.
+MOST_OUTLIERS, RARE = 5, 0.02
+# In a wide panel, some series is always off, and at most this share of periods may pay for it.
+MOST_DISCOUNTED = 0.2
 # The latest period weighs so much more than the distant past, and the excess falls by a factor
 # of e over this share of the sample. That is close to averaging fits to windows of all lengths.
 RECENT_EXCESS, RECENT_SHARE = 2.0, 1 / 6
@@ -66,16 +71,19 @@ class Weights(NamedTuple):
         excess = np.sum(np.log1p(surprises) - USUAL_SURPRISE, axis=1, where=varies)
         calm = np.exp(-np.maximum(excess / (varies.sum(axis=1) + FEW_SERIES), 0))
         # An outlier is a regressor in the next periods, where it would settle its slopes alone.
-        before = np.concatenate([np.zeros(LEVERAGE_LAGS), surprises.max(axis=1)[:-1]])
-        leverage = np.maximum(sliding_window_view(before, LEVERAGE_LAGS).max(axis=1) / GROSS, 1)
+        # A series whose spikes recur has enough of them for an estimate.
+        is_spiky = np.sum(surprises > GROSS, axis=0) > max(MOST_OUTLIERS, RARE * len(squares))
+        gross = surprises.max(axis=1, where=~is_spiky, initial=0)
+        before = np.concatenate([np.zeros(LEVERAGE_LAGS), gross[:-1]])
+        worst = sliding_window_view(before, LEVERAGE_LAGS).max(axis=1)
+        leverage = np.maximum(worst / max(GROSS, np.quantile(worst, 1 - MOST_DISCOUNTED)), 1)
         discount = np.maximum(leverage**-1.5, 1e-12)
         around = np.maximum(_smoothed(heeded, seen, itself=False), CALMEST)
         shock = np.minimum(calm / SHOCK, 1)
         blind = (discount * shock)[:, None] / around
         robustness = (TAILS + 1) / (TAILS + surprises)
-        return cls(
-            (discount * calm * shock**2)[:, None] / variance, robustness, shock, blind, residuals
-        )
+        precision = (discount * calm * shock**2)[:, None] / variance
+        return cls(precision, robustness, shock, blind, residuals)
 
     @classmethod
     def from_own_past(cls, values: np.ndarray) -> Self:
@@ -144,8 +152,7 @@ def outlook(residuals: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.nda
     seen, size = ~np.isnan(residuals), typical_size(residuals)
     periods, errors = np.arange(len(residuals)), np.nan_to_num(residuals)
     shares = weights.shock[:, None] * seen
-    # What happens in one period of fifty is no longer an exception.
-    limit = np.maximum(5 * size, np.quantile(np.abs(errors), 0.98, axis=0, method="lower"))
+    limit = np.maximum(5 * size, np.quantile(np.abs(errors), 1 - RARE, axis=0, method="lower"))
     usual = np.clip(errors, -limit, limit) * np.sqrt(divide(shares, shares.sum(axis=0)))
     covariance = usual.T @ usual
     heeded = errors**2 * weights.robustness / scale_share(TAILS)
