@@ -256,7 +256,9 @@ def test_an_old_autoregression_gains_todays_results(version, path):
     ahead = [np.zeros((1, len(model.exog_.names)))] if len(model.exog_.names) else []
     reach = np.asarray(model.forecast_interval(1, 0.9, *ahead).upper - model.forecast(1, *ahead))
     np.testing.assert_allclose(reach[0], 1.6448536 * np.sqrt(np.diag(model.covariance_)))
-    assert not model.transforms_.astype(bool).any(axis=None) and model.irf_interval(1)
+    assert not model.transforms_.astype(bool).any(axis=None)
+    lower, upper = model.irf_interval(1)
+    assert np.all(lower <= model.irf(1)) and np.any(lower < upper)
 
 
 def test_an_old_model_of_a_matrix_gains_scikit_learns_layout():

@@ -366,6 +366,8 @@ def test_bad_settings_are_named(settings, message):
         ({"a": [1, 2, 3]}, "given has 3 rows, but the 2 steps"),
         (dated(noise(1, 1)), "a row for 2000-02-01"),
         (np.ones((2, 1)), "given has 1 series and the model 2"),
+        ({"a": pd.Series({"next spring": 1.0})}, "given must have dates"),
+        ({"a": [1.0], "b": dated(noise(62, 2))["b"][-1:]}, "given must have dates"),
         ({"a": ["high"]}, "real numbers"),
     ],
 )

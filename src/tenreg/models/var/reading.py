@@ -30,11 +30,8 @@ def _marked(dates: pd.Index, exclude: Any) -> np.ndarray:
     is_many = pd.api.types.is_list_like(exclude) and not isinstance(exclude, tuple)
     for item in exclude if is_many else [exclude]:
         try:
-            first, last = (
-                (item.start, item.stop)
-                if isinstance(item, slice)
-                else (item if isinstance(item, tuple) else (item, item))
-            )
+            span = (item.start, item.stop) if isinstance(item, slice) else item
+            first, last = span if isinstance(span, tuple) else (span, span)
             rows = marked[dates.slice_indexer(first, last)]
         except KeyError, TypeError, ValueError:
             rows = marked[:0]
@@ -50,12 +47,16 @@ def _marked(dates: pd.Index, exclude: Any) -> np.ndarray:
 def read_given(given: Any, series: Panel, steps: int) -> Panel:
     """Return the values that are fixed in the next `steps` periods, with NaN for all others."""
     dates, values = following(series.dates, steps), np.full((steps, len(series.names)), np.nan)
-    by_name = isinstance(given, Mapping)
-    if by_name:
-        given = pd.DataFrame({name: pd.Series(path) for name, path in given.items()})
+    if by_name := isinstance(given, Mapping):
+        paths = {name: pd.Series(path) for name, path in given.items()}
+        if len({isinstance(path.index, pd.RangeIndex) for path in paths.values()}) > 1:
+            raise ValueError("given must have dates for all its paths, or for none.")
+        given = pd.DataFrame(paths)
     known = _read(given, "given")
-    if by_name or (known.is_pandas and not series.is_flat) or known.is_xarray:
-        columns = [0] if series.is_flat else series.positions(known.names, "given")
+    if known.is_pandas and not known.is_dated:
+        raise ValueError("given must have dates like those of the series, or count its rows.")
+    if by_name or ((known.is_pandas or known.is_xarray) and not series.is_flat):
+        columns = series.positions(known.names, "given")
     elif len(known.names) == len(series.names):
         columns = list(range(len(series.names)))
     else:
