@@ -212,7 +212,7 @@ def bands(_):
 
 
 def matrices(_):
-    """One-step error beyond the noise, for 6 x 5 matrices with X[t] = A X[t - 1] B' + noise."""
+    """The coefficients' error, for 6 x 5 matrices with X[t] = A X[t - 1] B' + noise."""
     table("Rows", "As a table", "As matrices", "Ratio")
     for rows in (100, 300):
         errors = []

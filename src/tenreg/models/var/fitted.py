@@ -177,7 +177,7 @@ class FittedVAR(PenalizedEstimator):
             ``source``, ``target``, ``strength`` (the norm over lags of the standardized
             coefficients), ``strongest_lag``, ``p_value`` (an F-test in the least-squares refit of
             the selected terms, which ignores their selection; NaN if they outnumber the rows) and
-            ``significant`` (at `level`, after Bonferroni's correction for all pairs).
+            ``significant`` (at `level`, after Bonferroni's correction for all pairs and lags).
         """
         coef, (regression, weights) = self._process().coef, self._regression()
         precision = weights.blind if weights else np.ones(regression.values.shape)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from tenreg.models.var.regression import LaggedRegression
 from tenreg.models.var.univariate import moments
@@ -34,8 +34,9 @@ def granger_table(
             "p_value": p_values[sources, targets],
         }
     )
-    # The penalty picked these links from all pairs, so all pairs count as tested.
-    table["significant"] = table["p_value"] * count * (count - 1) < level
+    # The penalty picked these links from all pairs and all sets of lags, so all count as tested.
+    choices = special.comb(len(coef), np.count_nonzero(coef[:, sources, targets], axis=0))
+    table["significant"] = table["p_value"] * choices * count * (count - 1) < level
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
 
 
