@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tenreg.cli._console import finish, flags_in_errors, tell
 from tenreg.cli._options import NO_TABLE_FLAGS, Json, PlainTableFlags, given
-from tenreg.cli._panel import MODEL_FLAGS, NO_PANEL_FLAGS, Count, ModelFlags, joined
+from tenreg.cli._panel import MODEL_FLAGS, NO_PANEL_FLAGS, Count, ModelFlags
 
 
 def backtest(
@@ -36,6 +36,7 @@ def backtest(
     """
     from tenreg import io
     from tenreg.cli import _results
+    from tenreg.models.var.panel import joined
 
     _results.check_outputs({"forecasts": out}, [table])
     if out:
@@ -46,13 +47,12 @@ def backtest(
         result = model.backtest(
             series, known, steps=steps, **given(origins=origins, ar_lags=ar_lags)
         )
-    labels = joined(result.names)
     if out:
-        io.write_table(out, result.table(labels), inputs=[table])
+        io.write_table(out, result.table(), inputs=[table])
     found = {
         "origins": result.origins.astype(str),
         "scores": result.scores.reset_index().to_dict("records"),
-        "by_series": result.by_series(steps).set_axis(labels).to_dict("index"),
+        "by_series": result.by_series(steps).set_axis(joined(result.names)).to_dict("index"),
         "notes": notes,
     }
     finish(result.summary(), found, {"forecasts": out}, json)

@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 
 from tenreg.cli._console import finish, flags_in_errors, noted, tell
 from tenreg.cli._options import NO_TABLE_FLAGS, Json, PlainTableFlags, Report, names_in
-from tenreg.cli._panel import MODEL_FLAGS, NO_PANEL_FLAGS, Count, ModelFlags, joined
+from tenreg.cli._panel import MODEL_FLAGS, NO_PANEL_FLAGS, Count, ModelFlags
 
 Share = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
 
@@ -49,10 +49,13 @@ def forecast(
     plot
         The series that the report shows, as A,B. By default, those of --columns.
     """
+    import numpy as np
     import pandas as pd
 
     from tenreg import io
     from tenreg.cli import _results
+    from tenreg.models.var.calendar import following
+    from tenreg.models.var.panel import joined
     from tenreg.models.var.reading import read_series
 
     outputs = {"forecasts": out, "intervals": intervals, "model": save, "report": report}
@@ -79,25 +82,25 @@ def forecast(
             f"--steps {steps} needs as many last rows that hold only the --exog columns, "
             f"but there are {len(future)}"
         )
-    shown = _named(names_in(plot), panel, "--plot") or (flags.columns and list(panel.names))
+    shown = [_named(label, panel, "--plot") for label in names_in(plot) or []]
+    shown = shown or (list(panel.names) if flags.columns else [])
     scenario = given and _scenario(given, panel, steps, reading)
     if not is_saved:
         tell(f"Fitting SparseVAR to {len(series)} periods of {count} series.")
         with flags_in_errors(MODEL_FLAGS):
             model.fit(series, known)
     ahead = {"exog": None if future is None else future.head(steps), "given": scenario}
-    dates = panel.extended(steps)[-steps:]
+    dates = following(panel.dates, steps)
     is_dated = isinstance(dates, pd.DatetimeIndex | pd.PeriodIndex)
     dates = dates.rename(dates.name or ("date" if is_dated else "period"))
-    parts = {"forecast": model.forecast(steps, **ahead)}
-    if intervals:
-        parts |= model.forecast_interval(steps, level, **ahead)._asdict()
-    rows = pd.MultiIndex.from_product([dates, labels.rename("series")])
-    stacked = pd.DataFrame({name: _flat(part) for name, part in parts.items()}, rows)
-    forecasts = pd.DataFrame(_flat(parts["forecast"]).reshape(steps, -1), dates, labels)
+    centre = model.forecast(steps, **ahead)
+    bounds = model.forecast_interval(steps, level, **ahead)._asdict() if intervals else {}
+    forecasts = pd.DataFrame(np.asarray(centre).reshape(steps, -1), dates, labels)
     io.write_table(out, forecasts, inputs=inputs)
     if intervals:
-        io.write_table(intervals, stacked, inputs=inputs)
+        rows = pd.MultiIndex.from_product([dates, labels.rename("series")])
+        parts = {name: np.ravel(part) for name, part in ({"forecast": centre} | bounds).items()}
+        io.write_table(intervals, pd.DataFrame(parts, rows), inputs=inputs)
     shows = {"steps": steps, "future": future, "series": shown or None, "given": scenario}
     _results.write_model(model, outputs, inputs, notes=notes, **shows)
     result = {
@@ -108,20 +111,16 @@ def forecast(
     finish(model.summary(), _results.described(model, notes) | result, outputs, json)
 
 
-def _flat(values: Any) -> Any:
-    import numpy as np
+def _named(label: str, panel: Any, flag: str) -> Any:
+    """Return the model's name for a label."""
+    from tenreg import io
+    from tenreg.models.var.panel import joined
 
-    return np.asarray(values).ravel()
-
-
-def _named(labels: list[str] | None, panel: Any, flag: str) -> list[Any]:
-    """Return the model's names for some labels, in whatever letter case."""
-    spelled = dict(zip(map(str, joined(panel.names)), panel.names, strict=True))
-    spelled = {label.casefold(): name for label, name in spelled.items()} | spelled
-    found = [spelled.get(label, spelled.get(label.casefold())) for label in labels or []]
-    if labels and None in found:
-        raise ValueError(f"{flag} names {labels[found.index(None)]!r}, which is not a series here")
-    return found
+    labels = list(map(str, joined(panel.names)))
+    try:
+        return panel.names[labels.index(io.find_name(label, labels, "series"))]
+    except ValueError as error:
+        raise ValueError(f"{flag} names {label!r}, but {error}") from None
 
 
 def _scenario(path: Path, panel: Any, steps: int, reading: Any) -> dict[Any, Any]:
@@ -133,7 +132,6 @@ def _scenario(path: Path, panel: Any, steps: int, reading: Any) -> dict[Any, Any
     frame = io.read_series(path, **spelling).frame
     if frame.index.dtype.kind == "M" and hasattr(panel.dates, "to_timestamp"):
         frame = frame.to_period(panel.dates.freq)
-    names = _named(list(frame), panel, str(path))
-    scenario = {name: frame[label] for name, label in zip(names, frame, strict=True)}
+    scenario = {_named(label, panel, str(path)): frame[label] for label in frame}
     read_given(scenario, panel, steps)
     return scenario

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
@@ -14,16 +14,6 @@ Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 MODEL_FLAGS = ("lags", "alpha", "penalty", "tol", "max_iter", "seasonal", "exclude", "horizon")
 # What each of FRED's codes asks for. A second difference is left to the lags.
 _KINDS = {1: "none", 2: "difference", 3: "difference", 4: "log"}
-
-
-class Reading(NamedTuple):
-    """A table's series, the past and future of its exogenous ones, and the model for them."""
-
-    series: Any
-    exog: Any
-    future: Any
-    notes: list[str]
-    model: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +72,10 @@ class PanelFlags:
         """Return the flags that were given."""
         return given(**asdict(self))
 
-    def read(self, path: Path, reading: TableFlags, steps: int) -> Reading:
-        """Read a table, and set up the model for forecasts of so many steps."""
+    def read(
+        self, path: Path, reading: TableFlags, steps: int
+    ) -> tuple[Any, Any, Any, list[str], Any]:
+        """Return the series, exog's past and future, the notes, and a model for so many steps."""
         from tenreg import SparseVAR, io
         from tenreg.models.var.search import affordable_horizon
 
@@ -102,12 +94,11 @@ class PanelFlags:
         if exog:
             series, outside = series.loc[: series.last_valid_index()], data.frame[exog]
             known, future = outside.iloc[: len(series)], outside.iloc[len(series) :]
-        settings: dict[str, Any] = {
-            "horizon": affordable_horizon(steps, len(series))
-        } | self._settings(series)
+        settings = self._settings(series)
+        settings.setdefault("horizon", affordable_horizon(steps, len(series)))
         if self.levels and data.codes and not self.adjust:
             settings["transform"] = {name: _kind(data.codes[name], series[name]) for name in series}
-        return Reading(series, known, future, notes, SparseVAR(**settings))
+        return series, known, future, notes, SparseVAR(**settings)
 
     def _settings(self, series: Any) -> dict[str, Any]:
         used = self.used()
@@ -159,8 +150,3 @@ def _spans(text: str, are_numbers: bool) -> list[tuple[Any, Any]]:
 
     spans = ([end.strip() for end in span.split("..")] for span in text.split(","))
     return [(date(ends[0]), date(ends[-1])) for ends in spans if ends != [""]]
-
-
-def joined(names: Any) -> Any:
-    """Return the names of series, each as one label."""
-    return names.map(lambda parts: ", ".join(map(str, parts))) if names.nlevels > 1 else names

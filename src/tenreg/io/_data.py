@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -71,15 +70,15 @@ class SeriesData:
 
     def arranged(self, without: Sequence[str] = ()) -> pd.DataFrame:
         """Return `frame`, with a level of columns for each key if all their combinations occur."""
+        from tenreg.models.var.panel import as_grid
+
         frame = self.frame.drop(columns=list(without))
         if self.keys is None:
             return frame
         keys = self.keys.loc[frame.columns]
         keys = keys.loc[:, keys.nunique() > 1]
-        if keys.shape[1] < 2 or prod(map(int, keys.nunique())) != len(keys):
+        if keys.shape[1] < 2 or (order := as_grid(names := pd.MultiIndex.from_frame(keys))) is None:
             return frame
-        names = pd.MultiIndex.from_frame(keys)
-        order = pd.MultiIndex.from_product([names.unique(at) for at in range(names.nlevels)])
         return frame.set_axis(names, axis=1)[order]
 
 

@@ -18,10 +18,10 @@ _YEAR = re.compile(r"X?((?:1[5-9]|2[01])\d\d)(?: \[YR\d{4}\])?")
 _FEWEST_DATES = 3
 
 # The table with a column for each series; and by series, the labels that its name joins.
-type Spread = tuple[Table, pd.DataFrame]
+type Pivoted = tuple[Table, pd.DataFrame]
 
 
-def dates_in_columns(table: Table) -> Spread | None:
+def dates_in_columns(table: Table) -> Pivoted | None:
     """Turn a table that has a column for each date and a row for each series; else return None."""
     dates = {
         name: year[1] if year else name
@@ -43,7 +43,7 @@ def dates_in_columns(table: Table) -> Spread | None:
     return _by_date(table, "date", list(dates.values()), keys, table.matrix(list(dates)).T)
 
 
-def series_in_rows(table: Table, date: str) -> Spread | None:
+def series_in_rows(table: Table, date: str) -> Pivoted | None:
     """Spread a table that has a row for each date and series; else return None."""
     others = [name for name in table.data_columns() if name != date]
     labels = [name for name in others if table.kind(name) == "text"]
@@ -90,7 +90,9 @@ def _series_keys(table: Table, columns: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(keys, table.labels(columns[0]) if names is None else names)
 
 
-def _by_date(table: Table, date: str, dates: Any, keys: pd.DataFrame, values: np.ndarray) -> Spread:
+def _by_date(
+    table: Table, date: str, dates: Any, keys: pd.DataFrame, values: np.ndarray
+) -> Pivoted:
     names = keys.index
     is_empty = np.isnan(values).all(axis=0)
     if is_empty.all():

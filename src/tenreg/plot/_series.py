@@ -8,6 +8,8 @@ import pandas as pd
 from matplotlib import dates as mdates
 from matplotlib.axes import Axes
 
+from tenreg.models.var.calendar import following
+from tenreg.models.var.panel import joined
 from tenreg.numerics.arrays import divide
 from tenreg.plot._canvas import ACCENT, MAIN, MUTED, Panels, one_axes, panels, text
 
@@ -24,16 +26,12 @@ def _chosen(model: Any, names: Sequence[Any] | None, default: Sequence[int]) -> 
     return model.series_.positions([names] if isinstance(names, str) else names, "The plot")
 
 
-def _label(model: Any, at: int, *width: int) -> str:
-    name = model.series_.names[at]
-    return text(", ".join(map(str, name)) if isinstance(name, tuple) else name, *width)
-
-
-def _strongest(model: Any, steps: int, kind: str, shocks: Any, targets: Any) -> list[list[int]]:
+def _strongest(
+    model: Any, values: np.ndarray, kind: str, shocks: Any, targets: Any
+) -> list[list[int]]:
     """Return the targets and the shocks: those named, or those of the largest cross effects."""
     count = model.n_features_in_
     spread = np.sqrt(np.diag(model.covariance_))
-    values = np.asarray(model.irf(steps, kind)).reshape(-1, count, count)
     sizes = np.linalg.norm(values, axis=0)
     # A series is measured against its answer to its own shock.
     sizes = sizes * (spread if kind == "plain" else 1.0)
@@ -69,7 +67,7 @@ def forecast(
     panel, recent = model.series_, slice(-(history or max(4 * steps, 24)), None)
     chosen = _chosen(model, series, range(len(panel.names))[:USUAL_SERIES])
     centre = np.asarray(model.forecast(steps, exog, given=given)).reshape(steps, -1)
-    future = _times(panel.extended(steps)[-steps:])
+    future = _times(following(panel.dates, steps))
     bands = [model.forecast_interval(steps, level, exog, given=given) for level in levels]
     drawn = panels(axes, len(chosen), columns=2, size=(4.4, 2.2))
     for ax, at in zip(drawn, chosen, strict=True):
@@ -81,7 +79,7 @@ def forecast(
             else:
                 ax.fill_between(future, lower, upper, color=MAIN, alpha=0.18, linewidth=0)
         ax.plot(future, centre[:, at], color=MAIN, marker="o", markersize=2.5)
-        ax.set_title(_label(model, at), fontsize=10)
+        ax.set_title(text(joined(panel.names)[at]), fontsize=10)
         if isinstance(future, pd.DatetimeIndex):
             ax.xaxis.set_major_locator(locator := mdates.AutoDateLocator(minticks=3, maxticks=7))
             ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
@@ -103,9 +101,10 @@ def impulse_responses(
     By default, those are the four of each with the largest effects on, and from, other series.
     The bands are those of `irf_interval`; very large models have none.
     """
-    rows, columns = _strongest(model, steps, kind, shocks, targets)
     count, periods = model.n_features_in_, len(model.series_.dates)
     values = np.asarray(model.irf(steps, kind)).reshape(steps + 1, count, count)
+    rows, columns = _strongest(model, values, kind, shocks, targets)
+    labels = joined(model.series_.names)
     has_bands = level is not None and model.coef_.size * periods <= DEAREST_DRAW
     bands = model._bands(steps + 1, level, kind, columns) if has_bands else None
     grid = panels(axes, len(rows) * len(columns), len(columns), (2.3, 1.6)).reshape(len(rows), -1)
@@ -118,9 +117,9 @@ def impulse_responses(
         ax.tick_params(labelsize=8)
         ax.locator_params(axis="x", integer=True)
     for ax, shock in zip(grid[0], columns, strict=True):
-        ax.set_title(f"shock to {_label(model, shock, 16)}", fontsize=10)
+        ax.set_title(f"shock to {text(labels[shock], 16)}", fontsize=10)
     for ax, target in zip(grid[:, 0], rows, strict=True):
-        ax.set_ylabel(_label(model, target, 16))
+        ax.set_ylabel(text(labels[target], 16))
     for ax in grid[-1]:
         ax.set_xlabel("periods after")
     return grid

@@ -8,7 +8,7 @@ import pandas as pd
 from tenreg.models.var.calendar import spell
 from tenreg.models.var.dynamics import lagged
 from tenreg.models.var.fitting import Fit, Plan
-from tenreg.models.var.panel import Panel
+from tenreg.models.var.panel import Panel, joined
 from tenreg.models.var.seasons import calendar_cycles
 from tenreg.models.var.univariate import autoregressions, moments, own_orders
 from tenreg.problem.problem import Settings
@@ -67,10 +67,9 @@ class Backtest:
             {method: pd.DataFrame(errors[method], columns=self.names).mean() for method in errors}
         )
 
-    def table(self, labels: pd.Index | None = None) -> pd.DataFrame:
-        """Return the outcome and each method's forecast, by origin, step and series' label."""
-        labels = self.names.to_flat_index() if labels is None else labels
-        levels = self.origins, range(1, self.actual.shape[1] + 1), labels
+    def table(self) -> pd.DataFrame:
+        """Return the outcome and each method's forecast, by origin, step and series."""
+        levels = self.origins, range(1, self.actual.shape[1] + 1), joined(self.names)
         rows = pd.MultiIndex.from_product(levels, names=["origin", "step", "series"])
         columns = {"actual": self.actual} | self.forecasts
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, rows)

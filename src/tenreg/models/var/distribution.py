@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import stats
@@ -65,7 +66,7 @@ class Distribution:
 
     def reach(self, level: float) -> np.ndarray:
         """Return half the width of the central intervals."""
-        moves, root = self._responses(), impact_matrix(self.covariance, "orthogonal")
+        moves, root = self._responses, self._root
         far = moves @ (self.far[:, None] * root)
         variance = np.vecdot(far, far).cumsum(axis=0)
         if self.excess.any():
@@ -91,13 +92,17 @@ class Distribution:
         return self.centre + self._effects(shocks - shocks @ self.settled.T @ self.settled)
 
     def _effects(self, shocks: np.ndarray) -> np.ndarray:
-        root = impact_matrix(self.covariance, "orthogonal")
-        moves = shocks.reshape(len(shocks), -1, len(root)) @ root.T
+        moves = shocks.reshape(len(shocks), -1, len(self._root)) @ self._root.T
         inputs = moves[:, :-1] * self.scales + moves[:, -1:] * self.mean
         return self.propagate(run(self.coef, np.zeros((len(inputs), *self.coef.shape[:2])), inputs))
 
+    @cached_property
+    def _root(self) -> np.ndarray:
+        return impact_matrix(self.covariance, "orthogonal")
+
+    @cached_property
     def _responses(self) -> np.ndarray:
-        """Return ``(steps, target, shock)`` responses to a unit in each equation."""
+        """The ``(steps, target, shock)`` responses to a unit in each equation."""
         steps, count = self.centre.shape
         check_memory((steps, count, count), 48, work=f"Following shocks {steps} steps")
         return self.propagate(responses(self.coef, np.eye(count), steps)).transpose(1, 2, 0)
@@ -107,9 +112,9 @@ class Distribution:
         steps, targets = np.nonzero(self.is_given)
         check_memory((len(steps), self.settled.shape[1]), 64, work=f"Fixing {len(steps)} values")
         waits = steps[:, None] - np.arange(len(self.centre))
-        felt = self._responses()[np.maximum(waits, 0), targets[:, None]] * (waits >= 0)[..., None]
+        felt = self._responses[np.maximum(waits, 0), targets[:, None]] * (waits >= 0)[..., None]
         felt = np.concatenate([felt * self.scales, felt.sum(axis=1)[:, None] * self.mean], axis=1)
-        loadings = (felt @ impact_matrix(self.covariance, "orthogonal")).reshape(len(steps), -1)
+        loadings = (felt @ self._root).reshape(len(steps), -1)
         sizes = np.linalg.norm(loadings, axis=1)
         left, values, right = np.linalg.svd(divide(loadings, sizes[:, None]), full_matrices=False)
         kept = values > 1e-8 * values[0]

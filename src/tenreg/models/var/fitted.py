@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from tenreg.models.inputs.settings import checked_count, checked_level, checked_switch
 from tenreg.models.nested import PenalizedEstimator
 from tenreg.models.var import bands
-from tenreg.models.var.calendar import spell
+from tenreg.models.var.calendar import following, spell
 from tenreg.models.var.distribution import Distribution
 from tenreg.models.var.dynamics import Process, impact_matrix, responses
 from tenreg.models.var.fitting import Fit, Plan
@@ -49,11 +49,8 @@ class FittedVAR(PenalizedEstimator):
         self.intercept_ = process.intercept.reshape(shape)
         self.exog_coef_ = process.exog_coef.reshape(*process.exog_coef.shape[:2], *shape)
         self.covariance_, self.spread_ = fit.noise()
-        self.transform_, self.weighted_, self.tuned_ = (
-            fit.transform,
-            plan.is_weighted,
-            plan.is_tuned,
-        )
+        self.transform_ = fit.transform
+        self.weighted_, self.tuned_ = plan.is_weighted, plan.is_tuned
         self.lags_, self.members_ = plan.lagging.lags, plan.members
         self.penalty_, self.alpha_ = plan.members[0].recipe.penalty, plan.members[0].alpha
         self.random_walk_ = fit.regression.random_walk
@@ -198,9 +195,9 @@ class FittedVAR(PenalizedEstimator):
         lagging = LagSettings(self.lags_, len(self.exog_coef_) - 1, False, self.random_walk_)
         values = self.transform_.apply(self.series_).training
         regression = LaggedRegression(values, self.exog_.values, lagging)
-        return regression, Weights.of(
-            regression.errors(self._process())
-        ) if self.weighted_ else None
+        if not self.weighted_:
+            return regression, None
+        return regression, Weights.of(regression.errors(self._process()))
 
     def _distribution(
         self, steps: int, exog: Any, given: Any, coef_error: bool | None = None
@@ -245,12 +242,10 @@ class FittedVAR(PenalizedEstimator):
         return int(min(max(periods - seen[::-1].argmax(axis=0).max(), earliest), periods))
 
     def _dates(self, steps: int) -> pd.Index:
-        is_needed = bool(self.transform_.cycles)
-        return (
-            self.series_.extended(steps)
-            if is_needed
-            else pd.RangeIndex(len(self.series_.dates) + steps)
-        )
+        dates = self.series_.dates
+        if not self.transform_.cycles:
+            return pd.RangeIndex(len(dates) + steps)
+        return dates.append(following(dates, steps))
 
     def _continued(self, values: np.ndarray) -> Any:
         return self.series_.continued(self.transform_.unlogged(values))

@@ -49,13 +49,12 @@ class Panel:
     @property
     def axes(self) -> dict[str, pd.Index]:
         """The labels along each axis, if the series are all their combinations, in order."""
-        names = self.names
-        levels = [names.unique(at) for at in range(names.nlevels)]
-        is_whole = prod(map(len, levels)) == len(names)
-        if not (
-            names.nlevels > 1 and is_whole and names.equals(pd.MultiIndex.from_product(levels))
-        ):
-            return {}
+        order = as_grid(self.names)
+        levels = (
+            map(order.unique, range(order.nlevels))
+            if order is not None and order.equals(self.names)
+            else ()
+        )
         return {str(at if one.name is None else one.name): one for at, one in enumerate(levels)}
 
     @property
@@ -76,10 +75,6 @@ class Panel:
         if unknown := [name for name in names if name not in known]:
             raise ValueError(f"{setting} names {unknown[0]!r}, which is not among the series.")
         return [known[name] for name in names]
-
-    def extended(self, steps: int) -> pd.Index:
-        """Return the dates, and so many more."""
-        return self.dates.append(following(self.dates, steps))
 
     def continued(self, values: np.ndarray) -> Any:
         """Return `values` for the next periods, in the form that the input had."""
@@ -117,6 +112,18 @@ class Panel:
 
     def _coords(self) -> dict[str, pd.Index]:
         return {} if self.is_flat else self.axes or {self.names.name: self.names}
+
+
+def as_grid(names: pd.Index) -> pd.MultiIndex | None:
+    """Return distinct names in the order of a grid, if all combinations of levels occur."""
+    levels = [names.unique(at) for at in range(names.nlevels)]
+    is_whole = len(levels) > 1 and prod(map(len, levels)) == len(names)
+    return pd.MultiIndex.from_product(levels) if is_whole else None
+
+
+def joined(names: pd.Index) -> pd.Index:
+    """Return the names of series, each as one label."""
+    return names.map(lambda parts: ", ".join(map(str, parts))) if names.nlevels > 1 else names
 
 
 def _labelled(values: np.ndarray, coords: dict[str, Any]) -> Any:
