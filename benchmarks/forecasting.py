@@ -151,9 +151,7 @@ def coverage(paths):
         cases["FRED-MD levels, 20 series"] = some(levels, 20, 101)
     table("Panel", "Origins", "90%: step 1", "4", "12", "50%: step 1", "99%: step 1", "12")
     for name, series in cases.items():
-        origins = np.arange(len(series) // 2, len(series) - 11)
-        if len(origins) > 130:
-            origins = np.linspace(origins[0], origins[-1], 30).astype(int)
+        origins = np.unique(np.linspace(len(series) // 2, len(series) - 12, 130).astype(int))
         coverage_row(name, [inside(series[:t], series[t : t + 12]) for t in origins])
 
 
@@ -196,19 +194,22 @@ def simulated_coverage(_):
 
 def bands(_):
     """Also count the runs in which any absent link is called significant."""
-    table("Process", "Series", "Rows", "Step 1", "4", "12", "Runs with a false link")
+    table("Process", "Series", "Rows", "Step 1", "4", "12", "12, above 0.01", "False links")
     sizes = [(kind, 4, 200) for kind in NOISES] + [("Gaussian", 3, 80), ("Gaussian", 20, 200)]
     for kind, count, rows in sizes:
-        hits, alarms = [], []
-        for seed in range(100):
+        hits, large, alarms = [], [], []
+        for seed in range(200):
             matrix, series = process(kind, rows, count, seed)
             model = SparseVAR().fit(series.to_numpy())
             true = np.array([np.linalg.matrix_power(matrix, step) for step in range(13)])
             lower, upper = model.irf_interval(12)
-            hits.append(np.mean((lower <= true) & (true <= upper), axis=(1, 2))[[1, 4, 12]])
+            holds = (lower <= true) & (true <= upper)
+            hits.append(holds[[1, 4, 12]].mean(axis=(1, 2)))
+            large += list(holds[12][np.abs(true[12]) > 0.01])
             links = model.granger_network().query("significant")
             alarms.append(np.any(matrix[links["target"], links["source"]] == 0))
-        row(kind, count, rows, *(f"{100 * one:.1f}" for one in np.mean(hits, axis=0)), sum(alarms))
+        shares = *np.mean(hits, axis=0), np.mean(large), np.mean(alarms)
+        row(kind, count, rows, *(f"{100 * one:.1f}" for one in shares))
 
 
 def matrices(_):

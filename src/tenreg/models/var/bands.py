@@ -16,13 +16,14 @@ DRAWS = 400
 def draws(
     regression: LaggedRegression, process: Process, covariance: np.ndarray, weights: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield coefficients and covariances that the data leave plausible. `weights` are by row.
+    """Yield coefficients and covariances that the data leave plausible.
 
     Bands around a penalized fit would miss by its shrinkage. So the fit first takes a step toward
     least squares, held back by a ridge only as far as the lags crowd the rows. Its error is then
     drawn by the wild bootstrap, which allows for changing variances.
     """
-    rng, roots = np.random.default_rng(0), np.sqrt(weights / weights.mean())[:, None]
+    shared = np.exp(np.log(weights).mean(axis=1, keepdims=True))
+    rng, roots = np.random.default_rng(0), np.sqrt(shared / shared.mean())
     free, lags = regression.free * roots, regression.recent().reshape(len(roots), -1) * roots
     X = lags - free @ np.linalg.lstsq(free, lags)[0]
     spread = moments(X)[1]
@@ -32,7 +33,7 @@ def draws(
     errors = np.nan_to_num(regression.errors(process)[regression.rows]) * roots
     errors -= free @ np.linalg.lstsq(free, errors)[0]
     step, leverage = solver @ errors, np.vecdot(X, solver.T)[:, None]
-    errors = (errors - X @ step) / np.sqrt(np.maximum(1 - leverage, 1e-3))
+    errors = (errors - X @ step) / np.maximum(1 - leverage, 1e-2)
     solver, step = (divide(part, spread[:, None]) for part in (solver, step))
     centre = process.coef + step.reshape(process.coef.shape)
 

@@ -172,14 +172,12 @@ class FittedVAR(PenalizedEstimator):
         -------
         DataFrame
             ``source``, ``target``, ``strength`` (the norm over lags of the standardized
-            coefficients), ``strongest_lag``, ``p_value`` (an F-test in the least-squares refit of
-            the selected terms, which ignores their selection; NaN if they outnumber the rows) and
+            coefficients), ``strongest_lag``, ``p_value`` (an F-test of the link's selected lags in
+            a least-squares fit, which ignores their selection; NaN if the rows are too few) and
             ``significant`` (at `level`, after Bonferroni's correction for all pairs and lags).
         """
         coef, (regression, weights) = self._process().coef, self._regression()
-        precision = weights.blind if weights else np.ones(regression.values.shape)
-        names, level = self.series_.names, checked_level(level)
-        return granger_table(regression, coef, names, level, precision[regression.rows])
+        return granger_table(regression, coef, self.series_.names, checked_level(level), weights)
 
     def summary(self) -> str:
         """Say in plain words what was fitted and what it found."""
@@ -191,13 +189,14 @@ class FittedVAR(PenalizedEstimator):
         exog_coef = self.exog_coef_.reshape(*self.exog_coef_.shape[:2], count)
         return Process(self.coef_.reshape(-1, count, count), self.intercept_.ravel(), exog_coef)
 
-    def _regression(self) -> tuple[LaggedRegression, Weights | None]:
+    def _regression(self) -> tuple[LaggedRegression, np.ndarray]:
+        """Return the regression that was fitted, and the weights of its entries in tests."""
         lagging = LagSettings(self.lags_, len(self.exog_coef_) - 1, False, self.random_walk_)
         values = self.transform_.apply(self.series_).training
         regression = LaggedRegression(values, self.exog_.values, lagging)
         if not self.weighted_:
-            return regression, None
-        return regression, Weights.of(regression.errors(self._process()))
+            return regression, np.ones(regression.observed.shape)
+        return regression, Weights.of(regression.errors(self._process())).blind[regression.rows]
 
     def _distribution(
         self, steps: int, exog: Any, given: Any, coef_error: bool | None = None
@@ -273,11 +272,8 @@ class FittedVAR(PenalizedEstimator):
         shape = bands.DRAWS, steps, count, len(np.arange(count)[shocks])
         check_memory(shape, 16, work=f"Bands for {steps - 1} steps of {count} series")
         follow, (regression, weights) = self._follower(steps, kind, shocks), self._regression()
-        shares = weights.shared() if weights else np.ones(len(regression.values))
         estimate, drawn = follow(process.coef, self.covariance_), np.empty(shape)
-        for at, draw in enumerate(
-            bands.draws(regression, process, self.covariance_, shares[regression.rows])
-        ):
+        for at, draw in enumerate(bands.draws(regression, process, self.covariance_, weights)):
             drawn[at] = follow(*draw)
         lower, upper = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=0)
         return np.stack([np.minimum(lower, estimate), np.maximum(upper, estimate)])

@@ -8,6 +8,9 @@ from tenreg.models.var.regression import LaggedRegression
 from tenreg.models.var.univariate import moments
 from tenreg.numerics.arrays import divide
 
+# The tests hold the first lags of all series fixed, as many as take this share of the rows.
+ROOM = 0.25
+
 
 def granger_table(
     regression: LaggedRegression,
@@ -47,10 +50,12 @@ def _p_values(
     target: int,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """F-test each source in the least-squares fit of one target on its own and the `used` lags."""
-    used[:, target] = True
+    """F-test each source's `used` lags in a least-squares fit of one target."""
     seen, p_values = regression.observed[:, target], np.full(used.shape[1], np.nan)
-    columns = np.column_stack([recent[:, used], regression.free[:, 1:]])[seen]
+    # A link that the penalty left out would lend its effect to those that resemble it.
+    held = used | (np.arange(len(used)) < int(ROOM * seen.sum() / used.shape[1]))[:, None]
+    held[:, target] = True
+    columns = np.column_stack([recent[:, held], regression.free[:, 1:]])[seen]
     left = len(columns) - columns.shape[1] - 1
     if left < 1:
         return p_values
@@ -63,8 +68,8 @@ def _p_values(
     inverse = np.linalg.inv(columns.T @ columns + 1e-11 * len(y) * np.eye(columns.shape[1]))
     estimate = inverse @ (columns.T @ y)
     noise = max(np.sum((y - columns @ estimate) ** 2) / left, 1e-20 * (y @ y))
-    owners = np.nonzero(used)[1]
-    sources, sizes = np.unique(owners, return_counts=True)
+    owners = np.where(used[held], np.nonzero(held)[1], -1)
+    sources, sizes = np.unique(owners[owners >= 0], return_counts=True)
     explained = [
         estimate[own] @ np.linalg.solve(inverse[np.ix_(own, own)], estimate[own])
         for own in (np.flatnonzero(owners == source) for source in sources)
