@@ -23,9 +23,9 @@ def granger_table(
     spread, count = moments(regression.values)[1], len(names)
     strength = divide(np.linalg.norm(coef, axis=0) * spread[:, None], spread)
     sources, targets = np.nonzero(coef.any(axis=0) & ~np.eye(count, dtype=bool))
-    p_values, recent = np.full((count, count), np.nan), regression.recent()
+    p_values, recent = np.full((2, count, count), np.nan), regression.recent()
     for target in np.unique(targets):
-        p_values[:, target] = _p_values(
+        p_values[..., target] = _p_values(
             regression, recent, coef[..., target] != 0, target, weights[:, target]
         )
     table = pd.DataFrame(
@@ -34,12 +34,12 @@ def granger_table(
             "target": names[targets].to_flat_index(),
             "strength": strength[sources, targets],
             "strongest_lag": 1 + np.abs(coef[:, sources, targets]).argmax(axis=0),
-            "p_value": p_values[sources, targets],
+            "p_value": p_values[0, sources, targets],
         }
     )
     # The penalty picked these links from all pairs and all sets of lags, so all count as tested.
     choices = special.comb(len(coef), np.count_nonzero(coef[:, sources, targets], axis=0))
-    table["significant"] = table["p_value"] * choices * count * (count - 1) < level
+    table["significant"] = p_values[1, sources, targets] * choices * count * (count - 1) < level
     return table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -50,8 +50,12 @@ def _p_values(
     target: int,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """F-test each source's `used` lags in a least-squares fit of one target."""
-    seen, p_values = regression.observed[:, target], np.full(used.shape[1], np.nan)
+    """F-test each source's `used` lags in a least-squares fit of one target.
+
+    The second row allows for the lags' dependence on earlier errors, which inflates the statistic
+    by about the number of series over that of rows. Far in the tail, that doubles false links.
+    """
+    seen, p_values = regression.observed[:, target], np.full((2, used.shape[1]), np.nan)
     # A link that the penalty left out would lend its effect to those that resemble it.
     held = used | (np.arange(len(used)) < int(ROOM * seen.sum() / used.shape[1]))[:, None]
     held[:, target] = True
@@ -74,5 +78,6 @@ def _p_values(
         estimate[own] @ np.linalg.solve(inverse[np.ix_(own, own)], estimate[own])
         for own in (np.flatnonzero(owners == source) for source in sources)
     ]
-    p_values[sources] = stats.f.sf(np.array(explained) / sizes / noise, sizes, left)
+    factors = np.array([[1.0], [1 - used.shape[1] / len(y)]])
+    p_values[:, sources] = stats.f.sf(factors * np.array(explained) / sizes / noise, sizes, left)
     return p_values
