@@ -15,6 +15,9 @@ from tenreg.problem import condensing
 from tenreg.problem.dataset import Choice
 from tenreg.solvers.methods import coordinate
 from tenreg.solvers.methods.prox_newton import NewtonSteps
+from tenreg.solvers.working.refined import Checkpoint
+from tenreg.solvers.working.subsets import BlockSet
+from tenreg.solvers.working.working_set import WorkingSet
 
 EXACT = {"tol": 1e-13, "max_iter": 100_000}
 
@@ -116,3 +119,28 @@ def test_the_thread_limits_of_blas_are_put_back():
         assert threadpool_info() == before
     wanted = Lasso(0.2, **EXACT).fit(X.reshape(300, -1), y)
     np.testing.assert_allclose(found.coef_.ravel(), wanted.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("tol", [1e-6, 1e-11])
+@pytest.mark.parametrize(
+    "penalty", [tr.L1(), tr.Group(per=0), tr.Group(per=1, q=3), tr.Nuclear(rows=0)], ids=repr
+)
+def test_float32_products_reach_any_tolerance(penalty, tol, monkeypatch):
+    X, y = sparse_data(400, (40, 30))
+    steps = counted(monkeypatch, Checkpoint, "reduced")
+    retreats = [counted(monkeypatch, own, "use_float64") for own in (WorkingSet, BlockSet)]
+    path = tr.regularization_path(X, y, penalty, alphas=12, eps=0.1, tol=tol)
+    pairs = zip(path.alphas, path.coefs, strict=True)
+    assert max(gap_by_hand(X, y, penalty, *pair) for pair in pairs) <= tol + 1e-13
+    assert steps and not any(retreats)
+
+
+def test_refinement_with_folds_scales_and_a_ridge_equals_float64(monkeypatch):
+    X, y = sparse_data(300, (90, 10, 2), 1)
+    X *= np.geomspace(0.1, 10, 10)
+    settings = {"alphas": [0.5, 0.2, 0.1], "ridge": 0.05, "standardize": True, "debias": False}
+    model = tr.TensorRegressionCV(tr.Group(per=0), tol=1e-10, **settings)
+    errors, coef = model.fit(X, y).mse_path_, model.coef_
+    monkeypatch.setattr("tenreg.solvers.batch.suits_float32", lambda *_: False)
+    np.testing.assert_allclose(errors, model.fit(X, y).mse_path_, rtol=1e-4)
+    np.testing.assert_allclose(coef, model.coef_, atol=1e-4 * np.abs(coef).max())

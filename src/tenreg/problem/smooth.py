@@ -56,7 +56,11 @@ class Smooth(ABC):
 
     @abstractmethod
     def image(self, coef: Array) -> Array:
-        """Return the image of coefficients, or of a change in them."""
+        """Return the image of a change in the coefficients."""
+
+    def image_at(self, coef: Array) -> Array:
+        """Return the image of a point, to which those of changes are added."""
+        return self.image(coef)
 
     @abstractmethod
     def correlation(self, coef: Array, image: Array, rough: bool = False) -> Array:

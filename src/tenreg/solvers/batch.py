@@ -10,14 +10,19 @@ from math import prod
 import numpy as np
 
 from tenreg.numerics.arrays import Array, like, to_numpy
+from tenreg.numerics.products import MANY_COLUMNS, MANY_ENTRIES
 from tenreg.penalties.base import Penalty
 from tenreg.problem.problem import Problem, Settings
 from tenreg.solvers import costs
 from tenreg.solvers.dispatch import Dispatcher
 from tenreg.solvers.methods.iterate import Iterates
+from tenreg.solvers.working.refined import Checkpoint
 from tenreg.solvers.working.regularizer import NormTerm
 from tenreg.solvers.working.subsets import SMALL_DESIGN, working_set
 from tenreg.solvers.working.working_set import WorkingSet
+
+# The gaps that float32 reaches by itself, and from the gradient at a neighbouring alpha.
+PLAIN_TOL, NEIGHBOUR_TOL = 1e-5, 1e-7
 
 
 @dataclass
@@ -27,6 +32,7 @@ class Checked:
     gap: np.ndarray
     duals: np.ndarray
     partial: np.ndarray
+    known: Checkpoint | None = None
 
     def put(self, where: np.ndarray, other: Checked) -> None:
         """Replace the findings for some problems."""
@@ -37,7 +43,14 @@ class Checked:
 
 def suits_float32(problem: Problem, tol: float) -> bool:
     """Say whether float32 is both worth it and able to reach `tol`."""
-    if tol < 1e-5 or prod(problem.design.shape) * prod(problem.responses) <= SMALL_DESIGN:
+    # Refinement iterates in float64, so it gains only where the products take most of the time.
+    is_large = (
+        problem.design.shape[1] >= MANY_COLUMNS and prod(problem.design.shape) >= MANY_ENTRIES
+    )
+    on_host = isinstance(problem.design.reference, np.ndarray)
+    if tol < PLAIN_TOL and not (problem.loss.is_plain and is_large and on_host):
+        return False
+    if prod(problem.design.shape) * prod(problem.responses) <= SMALL_DESIGN:
         return False
     empty, correlation = problem.empty
     sizes = np.array([empty.max(), np.abs(correlation).max()])
@@ -57,6 +70,11 @@ class BatchSolver:
         single = suits_float32(problem, settings.tol)
         single = single and self.dispatcher.first(self.whole).allows_float32(problem, settings.tol)
         self.working = working_set(problem, penalty, single)
+        #: For each fold, the last point that was checked, if float32 needs refinement.
+        self.known = None
+        if single and settings.tol < PLAIN_TOL:
+            value, correlation = problem.empty
+            self.known = Checkpoint(problem.zeros(), correlation.copy(), value.copy())
 
     def block_duals(self, correlation: Array) -> np.ndarray:
         """Return ``(problems, blocks)`` dual norms, of the blocks that may join the working set."""
@@ -86,12 +104,14 @@ class BatchSolver:
         slow = self.penalty is None or self.penalty.low_rank() is not None
         steps_left = costs.STEPS_PER_BATCH * (1 + slow) * batches_left
         todo, goal, result = np.arange(len(alphas)), np.full(len(alphas), 0.95 * tol), None
+        known = self.known and self.known.take(folds)
         while True:
             batch = iterates if result is None else iterates.take(todo)
-            rough = self.working.is_short
-            target = np.maximum(goal[todo], 1e-2 if rough else 0)
+            known = known if self.working.single else None
+            least = 1e-2 if self.working.is_short else NEIGHBOUR_TOL * bool(known and not result)
+            rough, target = self.working.is_short or least > tol, np.maximum(goal[todo], least)
             reached, gaps = self.dispatcher.run(
-                self.working, alphas[todo], folds[todo], batch, target, steps_left
+                self.working, alphas[todo], folds[todo], batch, target, steps_left, known
             )
             if gaps is not None:
                 partial = self.working.predictions(batch.coef, folds)
@@ -103,6 +123,9 @@ class BatchSolver:
                 iterates.put(todo, batch)
                 result.put(todo, checked)
             failed = ~(checked.gap <= tol) & (batch.n_iter < self.settings.max_iter)
+            if self.known and checked.known:
+                self.known.put(folds[todo], checked.known)
+                known = checked.known.take(failed)
             if not failed.any():
                 return result
             todo, width = todo[failed], self.working.width
@@ -119,7 +142,7 @@ class BatchSolver:
         partial = self.working.predict(batch.coef, smooth)
         image = smooth.loss.image(1.0 * partial)
         correlation = smooth.correlation(coef, image)
-        regularizer = self.whole.regularizer(alphas, folds, batch.state, self.needs_ridge)
+        regularizer = self.whole.regularizer(alphas, folds, batch.state, self.needs_ridge, smooth)
         duals = self.block_duals(correlation)
         if duals.size and not self.needs_ridge:
             assert isinstance(regularizer, NormTerm)
@@ -128,4 +151,5 @@ class BatchSolver:
             )
         else:
             gap = regularizer.gaps(smooth, coef, image, correlation)
-        return Checked(gap, duals, to_numpy(partial))
+        known = self.known and Checkpoint(coef, correlation, smooth.value(coef, image))
+        return Checked(gap, duals, to_numpy(partial), known)

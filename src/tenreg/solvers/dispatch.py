@@ -19,6 +19,7 @@ from tenreg.solvers.methods.fista import Fista
 from tenreg.solvers.methods.iterate import Iterates
 from tenreg.solvers.methods.prox_newton import ProxNewton
 from tenreg.solvers.methods.reweighting import Reweighting
+from tenreg.solvers.working.refined import Checkpoint
 from tenreg.solvers.working.working_set import WorkingSet
 
 METHODS: list[type[Method]] = [CoordinateDescent, ProxNewton, Reweighting, Fista, Admm, Atoms]
@@ -81,16 +82,20 @@ class Dispatcher:
         batch: Iterates,
         tol: np.ndarray,
         steps_left: float,
+        known: Checkpoint | None,
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Iterate in place; return which problems reached `tol`, and any final gaps."""
         work = self._workload(working, -(-len(alphas) // working.problem.n_folds))
         batch.coef = working.reduce(batch.coef)
-        whole = job = Job(
-            working, work, alphas, folds, batch, tol, self.settings, self.needs_ridge, steps_left
-        )
+        known = known and known.reduced(working.reduce)
+        arguments = self.settings, self.needs_ridge, steps_left, known
+        whole = job = Job(working, work, alphas, folds, batch, tol, *arguments)
         todo, reached = np.arange(len(alphas)), np.zeros(len(alphas), dtype=bool)
         while True:
             (_, method), *rivals = self._ranked(working, work)
+            if job.known and not method.refines:
+                working.use_float64()
+                whole.known = job.known = None
             steps = method.most_steps or (np.ceil(rivals[0][0]) if rivals else np.inf)
             if not method.chains_alphas:
                 job.iterates.curvature[job.iterates.curvature == 0] = (
@@ -112,6 +117,7 @@ class Dispatcher:
                 folds=folds[todo],
                 iterates=batch.take(todo),
                 tol=tol[todo],
+                known=whole.known and whole.known.take(todo),
                 steps_left=job.steps_left + (0 if method.most_steps else steps),
             )
         # The last problem has the smallest alpha, and the next ones will be denser still.

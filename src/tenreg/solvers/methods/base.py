@@ -12,6 +12,7 @@ from tenreg.problem.smooth import Smooth
 from tenreg.solvers import costs
 from tenreg.solvers.costs import Workload
 from tenreg.solvers.methods.iterate import Iterates, Iteration, iterate
+from tenreg.solvers.working.refined import Checkpoint, RefinedSmooth
 from tenreg.solvers.working.regularizer import Regularizer
 from tenreg.solvers.working.working_set import WorkingSet
 
@@ -24,6 +25,8 @@ class Job:
     ----------
     steps_left : float
         How many more steps the path expects, which decides whether Gram matrices pay.
+    known : Checkpoint or None
+        Given if the tolerance is beyond what the working set's float32 can reach by itself.
     gaps : array or None
         Set by a method whose result no other can check.
     """
@@ -37,6 +40,7 @@ class Job:
     settings: Settings
     needs_ridge: bool
     steps_left: float
+    known: Checkpoint | None = None
     gaps: np.ndarray | None = None
     steps_per_check: float = 0.0
 
@@ -46,7 +50,10 @@ class Job:
         smooth = working.smooth(self.folds, self.steps_left)
         sides, design = prod(working.problem.responses), working.problem.design
         self.steps_per_check = costs.row_products(design, sides) / costs.products(smooth, sides)
-        return smooth, working.regularizer(self.alphas, self.folds, states, self.needs_ridge)
+        smooth = smooth if self.known is None else RefinedSmooth(smooth, self.known)
+        return smooth, working.regularizer(
+            self.alphas, self.folds, states, self.needs_ridge, smooth
+        )
 
     def iterate(self, iteration: Iteration, steps: float) -> tuple[np.ndarray, np.ndarray]:
         """Take up to so many steps; return which problems reached `tol`, and which ran out."""
@@ -65,6 +72,8 @@ class Method(ABC):
     chains_alphas: ClassVar[bool] = False
     #: Whether rounding can make its own gap too small. If that happens, it is not tried again.
     is_fragile: ClassVar[bool] = False
+    #: Whether it makes use of `Job.known`.
+    refines: ClassVar[bool] = False
     most_alphas: ClassVar[float] = np.inf
 
     @abstractmethod

@@ -143,7 +143,7 @@ class BlockHessians:
 class CoordinateDescent(Method):
     """For plain least squares under sums of Euclidean norms."""
 
-    most_steps, chains_alphas = np.inf, True
+    most_steps, chains_alphas, refines = np.inf, True, True
     _hessians: BlockHessians | None = None
 
     def applies(self, working: WorkingSet, work: Workload) -> bool:
@@ -156,8 +156,11 @@ class CoordinateDescent(Method):
         working, batch, folds = job.working, job.iterates, job.folds
         if self._hessians is None or self._hessians.key != (working.width, working.single):
             self._hessians = BlockHessians(working, working.grams())
-        correlation = working.reduce(working.problem.empty[1])[folds]
-        correlation -= self._hessians.times(batch.coef, folds)
+        if job.known is None:
+            way, correlation = batch.coef, working.reduce(working.problem.empty[1])[folds]
+        else:
+            way, correlation = batch.coef - job.known.coef, job.known.correlation
+        correlation = correlation - self._hessians.times(way, folds)
         most = min(costs.most_sweeps(job.work), job.settings.max_iter - batch.n_iter.max())
         batch.coef, sweeps = self._hessians.minimize(
             batch.coef, correlation, job.alphas, folds, job.tol, most, not batch.n_iter.any()

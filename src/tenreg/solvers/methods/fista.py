@@ -32,7 +32,7 @@ class Proximal(Iteration):
     def __init__(self, smooth: Smooth, regularizer: Regularizer, start: Iterates) -> None:
         self.smooth, self.regularizer = smooth, regularizer
         self.coef = like(start.coef, smooth.reference)
-        self.image = smooth.image(self.coef)
+        self.image = smooth.image_at(self.coef)
         xp = namespace(self.coef)
         self.last, self.last_image = xp.zeros_like(self.coef), xp.zeros_like(self.image)
         self.curvature, self.age = start.curvature.copy(), np.zeros(len(start.coef))
@@ -108,6 +108,7 @@ class Proximal(Iteration):
 class Fista(Method):
     """For every penalty with a proximal map. Its steps are the cheapest."""
 
+    refines = True
     _whitening: Whitening | None = None
     _is_new = True
 
@@ -124,7 +125,7 @@ class Fista(Method):
         self._is_new = False
         if isinstance(term, NormTerm) and working.has_runs():
             if self._whitening:
-                term = WhitenedTerm(term, self._whitening, working.reference)
+                term = WhitenedTerm(term, self._whitening, smooth.reference)
             simple = prod(working.problem.responses) == 1 and not working.quadratic.roughness
             term.block_size = working.run_length() if simple and working.design.offers_blocks else 0
         term.metric, term.block_metric = working.metric()

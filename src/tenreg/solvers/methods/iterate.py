@@ -80,7 +80,7 @@ def iterate(method: Iteration, iterates: Iterates, tol: np.ndarray, steps: int) 
     """
     active, solved = np.arange(len(tol)), np.zeros(len(tol), dtype=bool)
     best, best_at = np.full(len(tol), np.inf), np.zeros(len(tol))
-    rounding = 60 if is_single(method.smooth.reference) else np.inf
+    rounding = 60 if is_single(method.smooth.design.reference) else np.inf
     patience, next_check = min(rounding, method.regularizer.patience), 1
     for count in range(1, steps + 1):
         checkpoint()

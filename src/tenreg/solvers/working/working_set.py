@@ -137,7 +137,12 @@ class WorkingSet:
         return self._columns().updated_grams(self.problem.loss)
 
     def regularizer(
-        self, alphas: np.ndarray, folds: np.ndarray, states: list[Any], needs_ridge: bool
+        self,
+        alphas: np.ndarray,
+        folds: np.ndarray,
+        states: list[Any],
+        needs_ridge: bool,
+        smooth: Smooth,
     ) -> Regularizer:
         """Return the penalty term of problems given by their alpha, fold and state."""
         empty = self.problem.empty[0][folds]
@@ -145,7 +150,7 @@ class WorkingSet:
             return RidgeOnly(alphas, empty, 1e-6 * self.curvatures().min(), self.problem.confine)
         arguments = self.penalty, self.layout, alphas, empty, needs_ridge
         if len(self.penalty.terms(len(self.layout.shape))) > 1:
-            return OverlapTerm(*arguments).start_from(states, self.reference)
+            return OverlapTerm(*arguments).start_from(states, smooth.reference)
         return NormTerm(*arguments)
 
     def curvatures(self) -> np.ndarray:
