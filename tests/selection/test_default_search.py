@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import tenreg as tr
 from tenreg import datasets as ds
+from tenreg.selection import parallel
 from tenreg.selection.candidates.learned_prior import _Evidence
 from tenreg.selection.walk import walk
 
@@ -324,3 +325,18 @@ def test_the_serology_data_which_is_grouped_by_grade_has_signal():
     data = ds.load_covid_serology()
     model = tr.TensorRegressionCV().fit(data.X, data.y)
     assert reported_r2(model) > 0.1 and model.best_estimator_.coef_.any()
+
+
+def test_idle_cores_are_used_and_change_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((120, 12, 14)).cumsum(axis=2)
+    y = X[:, 2].sum(axis=1) + 20 * rng.standard_normal(120)
+    pools, on_threads = [], parallel._on_threads
+    monkeypatch.setattr(parallel, "_on_threads", lambda *a: pools.append(a[2]) or on_threads(*a))
+    monkeypatch.setattr("tenreg.numerics.cores.core_count", lambda: 2)
+    alone = tr.TensorRegressionCV(n_jobs=1).fit(X, y).coef_
+    assert not pools
+    first, second = (tr.TensorRegressionCV().fit(X, y).coef_ for _ in range(2))
+    assert set(pools) == {2}
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(first, alone, atol=1e-3 * np.abs(alone).max())

@@ -30,6 +30,8 @@ class _Loan(threading.local):
     """The threads that this thread has taken from BLAS, if any."""
 
     cores = 0
+    #: Those of the thread that set this one to work.
+    inherited = 0
 
 
 _loan = _Loan()
@@ -39,6 +41,16 @@ def core_count() -> int:
     """Return how many threads the user allows BLAS, so that one limit governs both."""
     counts = (library.num_threads or 1 for library in _blas().lib_controllers)
     return _loan.cores or min(counts, default=1)
+
+
+def idle_cores() -> int:
+    """Return how many cores BLAS has been told to leave to others."""
+    return _loan.cores or _loan.inherited
+
+
+def inherit(cores: int) -> None:
+    """Let a new thread know the `idle_cores` of the one that started it."""
+    _loan.inherited = cores
 
 
 @contextmanager
@@ -52,17 +64,20 @@ def blas_limited(threads: int, lent: int = 0) -> Iterator[None]:
         _loan.cores = before
 
 
-def kernels_take_cores() -> AbstractContextManager[None]:
+def kernels_take_cores(lends: bool = True) -> AbstractContextManager[None]:
     """Hold BLAS to one thread. After each call its idle threads spin, and would crowd out ours."""
     # The limit is not local to a thread, and other threads are sharing the cores already.
     if threading.current_thread() is not threading.main_thread() or core_count() == 1:
         return nullcontext()
-    return blas_limited(1, lent=core_count())
+    return blas_limited(1, lent=core_count() if lends else 1)
 
 
-def threads_for(product_cost: float) -> AbstractContextManager[None]:
-    """Hold BLAS to one thread through many small calls, which waking its threads would slow."""
-    return kernels_take_cores() if product_cost < 2 * LEAST_SHARE else nullcontext()
+def threads_for(product_cost: float, lends: bool = True) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread through many small calls, which waking its threads would slow.
+
+    If it `lends` them, the other cores are `idle_cores`.
+    """
+    return kernels_take_cores(lends) if product_cost < 2 * LEAST_SHARE else nullcontext()
 
 
 def blas_takes_cores() -> AbstractContextManager[None]:

@@ -1,6 +1,7 @@
 """Averaging candidates, with weights from their out-of-fold errors."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from tenreg.inference.fit import LinearFit
 from tenreg.numerics.arrays import divide
 from tenreg.problem.dataset import Dataset
 from tenreg.selection.candidates.base import Curve
+from tenreg.selection.parallel import default_jobs, side_by_side
 
 # A lighter member is not worth fitting, and one with the larger share stands alone.
 LEAST_WEIGHT, CLEAR_WIN = 0.05, 0.85
@@ -62,9 +64,12 @@ def average(
     tick: Callable[[], None],
 ) -> LinearFit:
     """Fit the members that are not `known` yet to all the samples, and average them."""
-    coef, free = np.zeros(()), np.zeros(())
-    for curve, weight in members:
-        fit = known.get(curve) or curve.candidate.fit(data, curve.best.setting)
-        coef, free = coef + weight * fit.coef, free + weight * fit.free
+
+    def fitted(member: Member) -> LinearFit:
+        curve, own = member.curve, replace(data, cache={}) if default_jobs(data) > 1 else data
+        fit = known.get(curve) or curve.candidate.fit(own, curve.best.setting)
         tick()
-    return LinearFit(coef, free)
+        return LinearFit(member.weight * fit.coef, member.weight * fit.free)
+
+    fits = side_by_side(fitted, members, data)
+    return LinearFit(np.sum([one.coef for one in fits], 0), np.sum([one.free for one in fits], 0))

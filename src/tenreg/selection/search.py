@@ -1,7 +1,8 @@
 """Cross-validating candidates on shared folds: the cheap ones first, the costly on evidence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,10 @@ from tenreg.selection.candidates.penalized import Penalized
 from tenreg.selection.candidates.ridge import Ridge
 from tenreg.selection.grids import is_count
 from tenreg.selection.options import is_auto
-from tenreg.selection.parallel import spread
+from tenreg.selection.parallel import default_jobs, side_by_side, spread
 from tenreg.selection.screening import Screen
 from tenreg.selection.space import Space
-from tenreg.selection.validation import Score
+from tenreg.selection.validation import Score, Validation
 from tenreg.solvers import costs
 
 # Up to so many multiplications in a step of the solver, time is not short.
@@ -39,6 +40,11 @@ COST_PER_PERCENT, MOST_PERCENT = 1e8, 25
 
 def _best[Kind: Candidate](curves: Iterable[Curve[Kind]]) -> Curve[Kind]:
     return min(curves, key=lambda curve: curve.score.mean)
+
+
+def _curve_apart(folds: Validation, *task: Any) -> Curve[Any]:
+    """Cross-validate with copies of its own, so that no result depends on which thread leads."""
+    return Curve.of(folds.apart(), *task)
 
 
 def _is_far_ahead(one: Score, other: Score) -> bool:
@@ -108,7 +114,11 @@ class Search:
         is_one, curves = len(candidates) == 1, []
         self.progress.stage(title, None if is_one else len(candidates))
         tasks = [(candidate, self.progress.advance if is_one else None) for candidate in candidates]
-        for curve in spread(Curve.of, self.folds, tasks, self.folds.whole.design, self.n_jobs):
+        function: Callable[..., Curve[Any]] = Curve.of
+        jobs = self.n_jobs
+        if jobs is None and (idle := min(default_jobs(self.folds.dataset), len(tasks))) > 1:
+            function, jobs = _curve_apart, idle
+        for curve in spread(function, self.folds, tasks, self.folds.whole.design, jobs):
             curves.append(curve)
             self.progress.advance()
         return curves
@@ -230,9 +240,10 @@ class Search:
         scaled = self.space.choices([L1()], [False])[0].scale_responses
         choice = replace(choice, ridge=max(choice.ridge, floor), scale_responses=scaled)
         screen, ranked = Screen(self.folds, choice, ridge.candidate.settings), []
+        scores = iter(side_by_side(screen, list(chain(*families)), self.folds.dataset))
         for family in families:
             # A large family keeps its runner-up too.
-            scored = [(screen(penalty), penalty) for penalty in family]
+            scored = [(next(scores), penalty) for penalty in family]
             ranked += sorted(scored, key=lambda pair: pair[0].mean)[: 1 + (len(family) > 3)]
             self.progress.advance()
         ranked.sort(key=lambda pair: pair[0].mean)

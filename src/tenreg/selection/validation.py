@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Self
 
@@ -172,6 +172,12 @@ class Validation:
             setattr(part, name, getattr(self, name)[kept])
         part._units = np.unique(self._units[kept], return_inverse=True)[1]
         return part
+
+    def apart(self) -> Self:
+        """Return the same folds without their copies and Gram matrices."""
+        own = copy(self)
+        own.dataset = replace(self.dataset, cache={})
+        return own
 
     def out_of_fold(self, predictions: np.ndarray) -> np.ndarray:
         """Pick the held-out rows from each fold's predictions of all rows."""

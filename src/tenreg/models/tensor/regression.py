@@ -170,7 +170,7 @@ class TensorRegressionCV(SearchedFit, _Regressor):
         "auto" is 5 folds, or as many as there are groups. Those and a count respect `groups`, keep
         repeated samples together, and shuffle the samples unless they resemble their neighbours.
     n_jobs : int, optional
-        Threads that share the work.
+        Threads that share the work. By default, a search on small data uses as many as BLAS may.
 
     Attributes
     ----------

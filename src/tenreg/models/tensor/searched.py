@@ -79,7 +79,7 @@ class SearchedFit(TensorModel):
         data, settings = self._prepare(X, y, sample_weight, confounders, is_count(self.alphas))
         design = data.dataset.design
         groups = checked_groups(same_samples(X, groups, "groups"), design.shape[0])
-        with threads_for(design.product_cost()):
+        with threads_for(design.product_cost(), lends=self.n_jobs is None):
             gap = self._search(data, settings, groups, averages)
         self.converged_ = warn_if_unconverged(gap, settings)
         return self

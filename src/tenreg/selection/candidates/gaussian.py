@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tenreg.inference.fit import LinearFit
 from tenreg.problem.dataset import Dataset
 from tenreg.selection.candidates.base import Candidate
 from tenreg.selection.candidates.convex import Setting
+from tenreg.selection.parallel import side_by_side
 from tenreg.selection.validation import Trial, Validation
 from tenreg.selection.walk import walk
 from tenreg.solvers.methods.eigenbasis import Eigenbasis, EigenRidge, split_free
@@ -31,23 +33,22 @@ class Root:
 
     def rows(self, matrix: np.ndarray) -> np.ndarray:
         """Return ``matrix @ L``."""
-        return along_axes(matrix * self.scales, self.shape, self.factors)
+        transposed = [None if factor is None else factor.T for factor in self.factors]
+        return along_axes((matrix * self.scales).T, self.shape, transposed).T
 
     def coef(self, white: np.ndarray) -> np.ndarray:
         """Return ``L @ white``."""
-        transposed = [None if factor is None else factor.T for factor in self.factors]
-        return (along_axes(white.T, self.shape, transposed) * self.scales).T
+        return along_axes(white, self.shape, self.factors) * self.scales[:, None]
 
 
-def along_axes(matrix: np.ndarray, shape: tuple[int, ...], factors: Any) -> np.ndarray:
-    """Multiply flat samples of some `shape` by a matrix, or by None, along each axis."""
-    result = matrix
+def along_axes(columns: np.ndarray, shape: tuple[int, ...], factors: Any) -> np.ndarray:
+    """Multiply tensors of some `shape`, one a column, by a matrix or by None along each axis."""
+    # With the samples last, the products are wide however short an axis is.
+    result = columns
     for axis, factor in enumerate(factors):
-        if factor is not None and axis == len(shape) - 1:
-            result = result.reshape(-1, shape[axis]) @ factor
-        elif factor is not None:
-            result = factor.T @ result.reshape(-1, shape[axis], int(np.prod(shape[axis + 1 :])))
-    return result.reshape(matrix.shape)
+        if factor is not None:
+            result = factor @ result.reshape(prod(shape[:axis]), shape[axis], -1)
+    return result.reshape(columns.shape)
 
 
 class GaussianPrior(Candidate):
@@ -59,12 +60,15 @@ class GaussianPrior(Candidate):
 
     def _solver(self, data: Dataset) -> tuple[EigenRidge, Eigenbasis, Root]:
         """Return the solver of all folds, and the last one's components and prior."""
-        matrix, loss, bases = data.design.rows(np.arange(data.design.shape[0])), data.loss, []
-        for fold, shares in enumerate(loss.folds.shares):
+        matrix, loss = data.design.rows(np.arange(data.design.shape[0])), data.loss
+
+        def decomposed(fold: int) -> tuple[Eigenbasis, Root]:
             free, left = split_free(matrix, loss, fold)
             root = self.root(data, fold, left)
-            bases.append(Eigenbasis.of(free, root.rows(left), shares))
-        return EigenRidge(bases, loss), bases[-1], root
+            return Eigenbasis.of(free, root.rows(left), loss.folds.shares[fold]), root
+
+        found = side_by_side(decomposed, range(len(loss.weights)), data)
+        return EigenRidge([basis for basis, _ in found], loss), *found[-1]
 
     def cross_validate(self, folds: Validation) -> Iterator[Trial]:
         data, (solver, basis, _) = folds.dataset, self._solver(folds.dataset)

@@ -6,6 +6,7 @@ the marginal likelihood find which axes are smooth and which of their indices ma
 """
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -56,7 +57,9 @@ class LearnedPrior(GaussianPrior):
         y = contrasts @ (roots * divide(y, np.sqrt(data.response_spreads)))
         if len(X) < 3 or not X.any() or not y.any():
             return Root(scales)
-        root = _Evidence(X / np.linalg.norm(X), y, data.covariates).maximize()
+        root = _Evidence(
+            np.divide(X.T, np.linalg.norm(X), order="C"), y, data.covariates
+        ).maximize()
         # With unit variance in every fold, one ridge means the same in all of them.
         size = np.linalg.norm(root.rows(X)) / np.linalg.norm(roots)
         return Root(scales * root.scales / size, root.shape, root.factors)
@@ -102,13 +105,16 @@ class _Axis:
 
 
 def _paired(left: np.ndarray, right: np.ndarray, shape: tuple[int, ...], axis: int) -> np.ndarray:
-    """Contract two sets of flat samples over everything but one axis."""
-    rest = [at for at in range(len(shape) + 1) if at != axis + 1]
-    return np.tensordot(left.reshape(-1, *shape), right.reshape(-1, *shape), (rest, rest))
+    """Contract two sets of samples, one a column, over everything but one axis."""
+    split = prod(shape[:axis]), shape[axis], -1
+    return np.sum(left.reshape(split) @ right.reshape(split).mT, axis=0)
 
 
 class _Evidence:
-    """Minus the log marginal likelihood, over the noise, the mixtures and the relevances."""
+    """Minus the log marginal likelihood, over the noise, the mixtures and the relevances.
+
+    `X` has a column for each sample.
+    """
 
     def __init__(self, X: np.ndarray, y: np.ndarray, shape: tuple[int, ...]) -> None:
         self.X, self.shape = X, shape
@@ -131,13 +137,13 @@ class _Evidence:
     def _kernel(self, point: np.ndarray) -> tuple[np.ndarray, list[np.ndarray | None], np.ndarray]:
         _, logs, relevance = self._unpack(point)
         mixtures = [axis.mixture(own) for axis, own in zip(self.axes, logs, strict=True)]
-        X = self.X * relevance
+        X = self.X * relevance[:, None]
         return X, mixtures, along_axes(X, self.shape, mixtures)
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         checkpoint()
         (noise, logs, _), (X, mixtures, smoothed) = self._unpack(point), self._kernel(point)
-        covariance, rows = smoothed @ X.T, len(X)
+        covariance, rows = X.T @ smoothed, len(self.y)
         covariance.flat[:: rows + 1] += noise + 1e-12 * covariance.trace()
         root = inverse_root(covariance)
         inverse, count = root.T @ root, self.weights.sum()
@@ -145,7 +151,7 @@ class _Evidence:
         misfits = np.vecdot(self.y, solved, axis=0)
         value = rows * self.weights @ np.log(misfits) / 2 - count * np.log(root.diagonal()).sum()
         slope = (count * inverse - (solved * (rows * self.weights / misfits)) @ solved.T) / 2
-        pushed, slopes = slope @ X, [noise * slope.trace()[None]]
+        pushed, slopes = X @ slope, [noise * slope.trace()[None]]
         for at, axis in enumerate(self.axes):
             if len(axis.parts):
                 others = along_axes(X, self.shape, [*mixtures[:at], None, *mixtures[at + 1 :]])
@@ -153,7 +159,7 @@ class _Evidence:
                     np.exp(logs[at])
                     * (axis.parts @ _paired(pushed, others, self.shape, at).ravel())
                 )
-        by_column = 2 * np.vecdot(pushed, smoothed, axis=0).reshape(self.shape)
+        by_column = 2 * np.vecdot(pushed, smoothed).reshape(self.shape)
         slopes += [
             np.moveaxis(by_column, at, 0).reshape(size, -1).sum(axis=1)
             for at, size in enumerate(self.shape)
@@ -165,12 +171,14 @@ class _Evidence:
         """Return the prior after a few steps from an even mixture."""
         point = np.zeros(len(self.units))
         X, _, smoothed = self._kernel(point)
-        values, vectors = np.linalg.eigh(smoothed @ X.T)
+        values, vectors = np.linalg.eigh(X.T @ smoothed)
         noises = values[-1] * np.geomspace(1e-9, 1, 28)
         totals = np.maximum(values, 0) + noises[:, None]
         misfits = np.log((1 / totals) @ (vectors.T @ self.y) ** 2) @ self.weights
         point[0] = np.log(
-            noises[np.argmin(len(X) * misfits + self.weights.sum() * np.log(totals).sum(axis=1))]
+            noises[
+                np.argmin(len(self.y) * misfits + self.weights.sum() * np.log(totals).sum(axis=1))
+            ]
         )
         bounds = np.column_stack([point - 12, point + 12])
         options = {"maxiter": STEPS, "maxfun": STEPS + 5, "ftol": 1e-5}
