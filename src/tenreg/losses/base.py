@@ -48,6 +48,9 @@ class Loss(ABC):
     is_quadratic: ClassVar[bool] = False
     #: A move of d in a prediction changes the curvature by a factor of at most ``exp(rate * d)``.
     curvature_rate: ClassVar[float] = 1.0
+    #: Whether the Fenchel-Young gap at s times the derivative is at most ``(1 - s)**2 / (2 s)``
+    #: times Pearson's statistic. That holds for the deviance of classes and of counts.
+    is_below_pearson: ClassVar[bool] = False
     #: The smallest share of `alpha_max` that a grid extends itself to.
     grid_floor: ClassVar[float] = 1e-3
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tenreg.numerics.arrays import (
     Array,
+    at_least,
     divide,
     inner,
     is_single,
@@ -22,6 +23,8 @@ from tenreg.numerics.arrays import (
 
 # A rough residual skips a last evaluation if the free terms moved no prediction further than this.
 ROUGH_REACH = 0.02
+# Pearson's bound stands in for the slack while the dual point's means have moved by this share.
+NEAR = 0.2
 
 
 class LossBatch(ABC):
@@ -199,6 +202,12 @@ class NewtonBatch(LossBatch):
         return total(self.weights * self.loss.value(self._prediction(image), self.targets))
 
     def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        if self.loss.is_below_pearson:
+            # Near the optimum this bound is tight, and it takes no logarithms.
+            slope, bend = self.loss.derivatives(self._prediction(image), self.targets)
+            pearson = inner(self.weights * slope, slope / at_least(bend, 1e-30))
+            if np.all((1 - scale) * np.maximum(pearson, value) < NEAR * value):
+                return (1 - scale) ** 2 * pearson / (2 * scale)
         # The three terms nearly cancel, so they need the digits of float64.
         loss, f = self.loss, to_numpy(self._prediction(image)).astype(float, copy=False)
         dual = scale[:, None, None] * loss.derivatives(f, loss.targets)[0]

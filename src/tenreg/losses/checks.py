@@ -39,5 +39,10 @@ def check_loss(kind: type[Loss], targets: np.ndarray, *, tol: float = 1e-6, seed
     require(np.all(loss.derivatives(f + move, y)[1] <= limit), "it changes at its stated rate")
     tight = np.vecdot(slope, f) - value(f)
     require(agree(loss.conjugate(slope, y).sum(axis=2), tight), "the conjugate fits the value")
+    if loss.is_below_pearson:
+        dual = 0.7 * slope
+        slack = value(f) + loss.conjugate(dual, y).sum(axis=2) - np.vecdot(dual, f)
+        pearson = 0.3**2 / 1.4 * np.vecdot(slope, slope / bend)
+        require(np.all(slack <= pearson + tol), "its divergence is below Pearson's")
     require(np.isfinite(loss.conjugate(0 * slope, y)).all(), "the conjugate is finite at zero")
     require(agree(loss.derivatives(f, loss.mean(f))[0], 0 * f), "the mean is what a fit aims at")

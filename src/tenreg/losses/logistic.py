@@ -37,7 +37,7 @@ class LogisticLoss(Loss):
     """Cross-entropy. Targets are one indicator column for two classes, else one per class."""
 
     error_name = "cross-entropy"
-    takes_classes = True
+    takes_classes = is_below_pearson = True
 
     @staticmethod
     def mean(f: Array) -> Array:
