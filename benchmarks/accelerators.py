@@ -57,6 +57,7 @@ def main():
     }
     for method, solve in {
         "CoordinateDescent": path((10, 20), 1, 150, tr.L1()),
+        "ActiveSet": path((10, 20), 1, 50, tr.L1(), correlation=0.999, eps=1e-4),
         "ProxNewton": path((10, 20), 1, 150, tr.L1(), classify=True),
         "Reweighting": path((600, 15, 15), 0, 200, responses=2),
         "Admm": collinear,

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import tenreg as tr
 from tenreg import datasets as ds
+from tenreg.losses import LogisticLoss
 from tenreg.models.inputs.data import prepare
 from tenreg.problem import condensing
 from tenreg.problem.dataset import Choice
@@ -67,7 +68,7 @@ def test_sweeps_equal_scikit_learn():
         np.testing.assert_allclose(found, theirs.fit(X, Y).coef_, atol=1e-6)
 
 
-def test_descent_takes_over_where_sweeps_give_up(monkeypatch):
+def test_another_method_takes_over_where_sweeps_give_up(monkeypatch):
     X, y = sparse_data(30, (8, 6), correlation=0.99)
     monkeypatch.setattr("tenreg.solvers.costs.most_sweeps", lambda work: 3)
     sweeps = counted(monkeypatch, coordinate.BlockHessians, "minimize")
@@ -75,6 +76,36 @@ def test_descent_takes_over_where_sweeps_give_up(monkeypatch):
     pairs = zip(path.alphas, path.coefs, strict=True)
     assert max(gap_by_hand(X, y, tr.L1(), *pair) for pair in pairs) <= 1e-4
     assert len(sweeps) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_lasso_converges_on_smooth_spectra(seed):
+    """Neighbouring wavelengths are nearly equal, and some are repeated."""
+    rng = np.random.default_rng(seed)
+    peaks = np.exp(-(((np.arange(150) - rng.uniform(0, 150, (12, 1))) / 15) ** 2))
+    X = rng.lognormal(size=(40, 12)) @ peaks + 1e-4 * rng.standard_normal((40, 150))
+    X[:, 1::10] = X[:, ::10]
+    y = X[:, 70] - X[:, 74] + 0.01 * rng.standard_normal(40)
+    path = tr.regularization_path(X, y, tr.L1(), alphas=15, eps=1e-5)
+    pairs = zip(path.alphas, path.coefs, strict=True)
+    assert max(gap_by_hand(X, y, tr.L1(), *pair) for pair in pairs) <= 1e-4
+
+
+def test_the_hessian_of_several_classes_gives_the_change_in_the_gradient():
+    X, y = sparse_data(60, (4,))
+    y = np.digitize(y, np.quantile(y, [0.3, 0.7]))
+    dataset = prepare(X, y, owner="test", loss_type=LogisticLoss).dataset
+    smooth = WorkingSet(*dataset.problem(Choice(tr.L1())), single=False).smooth(np.zeros(1, int), 1)
+    coef, move = 0.3 * np.random.default_rng(0).standard_normal((2, 1, 4, 3))
+
+    def gradient(at):
+        for _ in range(20):  # Each call takes a Newton step in the intercepts.
+            correlation = smooth.correlation(at, smooth.image(at))
+        return -correlation.ravel()
+
+    change = (gradient(coef + 1e-4 * move) - gradient(coef - 1e-4 * move)) / 2e-4
+    hessian = smooth.loss.hessian(smooth.design.rows(np.arange(60)))
+    np.testing.assert_allclose(hessian @ move.ravel(), change, atol=1e-4)
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.002])

@@ -56,6 +56,11 @@ class LossBatch(ABC):
     def whitened(self, changes: Array) -> Array:
         """Weigh changes in one response's prediction so that inner products give the Hessian."""
 
+    def hessian(self, columns: np.ndarray) -> np.ndarray:
+        """Return the only problem's Hessian in the coefficients of ``(rows, width)`` columns."""
+        rows = self.whitened(columns[None].copy())[0]
+        return rows.T @ rows
+
     @abstractmethod
     def value(self, image: Array) -> np.ndarray:
         """Return the loss; call after `residual` of the same image."""
@@ -197,6 +202,19 @@ class NewtonBatch(LossBatch):
         free = np.linalg.qr(roots * self.basis[:, 0])[0]
         changes *= roots
         return changes - free @ (free.mT @ changes)
+
+    def hessian(self, columns: np.ndarray) -> np.ndarray:
+        if not self.coupled:
+            return super().hessian(columns)
+        weights, bend, free = self.weights[0], self.bend[0], self.basis[0, 0]
+        both, classes = np.hstack([free, columns]) * np.sqrt(weights), bend.shape[1]
+        across = (both[:, :, None] * bend[:, None]).reshape(len(both), -1).astype(float)
+        hessian, start = -across.T @ across, free.shape[1] * classes
+        for k in range(classes):
+            hessian[k::classes, k::classes] += across[:, k::classes].T @ both
+        # The free terms follow the others. Shifting all their classes alike changes nothing.
+        inverse = np.linalg.pinv(hessian[:start, :start], 1e-6, hermitian=True)
+        return hessian[start:, start:] - hessian[start:, :start] @ inverse @ hessian[:start, start:]
 
     def value(self, image: Array) -> np.ndarray:
         return total(self.weights * self.loss.value(self._prediction(image), self.targets))

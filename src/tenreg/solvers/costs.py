@@ -17,6 +17,8 @@ MEMORY_SIDES = 5
 CYCLE, INTERPRETED_STEP = 10, 5e6
 # As a rule, the sweeps that an alpha needs, and the steps that a batch needs besides one per alpha.
 SWEEPS_PER_ALPHA, STEPS_PER_BATCH = 10, 15
+# The same for a change of the lasso's support, and how many an alpha needs at least.
+INTERPRETED_PIVOT, PIVOTS_PER_ALPHA = 2e6, 5
 # Wider Hessians outgrow the second cache.
 CACHED_WIDTH = 300
 # Descent gets at least so many steps before ADMM is set up.
@@ -51,6 +53,8 @@ class Workload:
     def __post_init__(self) -> None:
         problem, width = self.problem, self.width
         self.rows, self.sides = problem.design.shape[0], problem.n_folds * prod(problem.responses)
+        #: The size of a Hessian.
+        self.order = width * (prod(problem.responses) if problem.loss.couples_responses else 1)
         self.together = together = min(self.alphas, max(10 / self.sides, 1))
         # With more columns than rows, descent is the slower to converge.
         needed = (STEPS_PER_BATCH + together) * (2 if width > self.rows else 1)
@@ -92,7 +96,7 @@ def _gram(work: Workload) -> float:
 
 def sweep(work: Workload, density: float) -> float:
     """One sweep of coordinate descent over all folds and responses. Zeros cost little."""
-    row = 40 + work.width / (4 if work.width < CACHED_WIDTH else 2)
+    row = 40 + work.order / (4 if work.order < CACHED_WIDTH else 2)
     return CYCLE * work.sides * work.width * (15 + density * row)
 
 
@@ -105,7 +109,7 @@ def most_sweeps(work: Workload) -> int:
 
 def coordinate_descent(work: Workload) -> float:
     """Sweeps, with the Gram matrices and their rotation unless those are `prepared`."""
-    width, size = work.width, work.block
+    width, size = work.order, work.block
     rotation = (size > 1) * width * (width * (10 + size / 3) + 1000 + 300 * size + size**2)
     setup = (
         0 if work.prepared else CYCLE * (work.problem.n_folds * (10 * width**2 + rotation) + 5e5)
@@ -113,11 +117,24 @@ def coordinate_descent(work: Workload) -> float:
     return _gram(work) + setup + work.alphas * SWEEPS_PER_ALPHA * sweep(work, work.density)
 
 
+def active_set(work: Workload) -> float:
+    """The Gram matrices, and a few changes of support for each alpha and response."""
+    size = min(work.density * work.width, work.rows)
+    pivot = INTERPRETED_PIVOT + size**3 + 2 * CYCLE * size * work.width
+    return _gram(work) + work.alphas * work.sides * (PIVOTS_PER_ALPHA + size / 4) * pivot
+
+
+def most_pivots(work: Workload) -> int:
+    """After how many changes of support rounding must be making them cycle."""
+    return 20 * min(work.rows, work.width) + 100
+
+
 def prox_newton(work: Workload) -> float:
     """One quadratic model. Two or so are needed, but descent takes twice its usual steps too."""
-    gram = _gram(work)
-    models = work.problem.n_folds * (gram + 10 * CYCLE * work.rows * work.width)
-    return models - gram + coordinate_descent(work)
+    gram = work.rows * work.order**2 / 2
+    models = work.problem.n_folds * (gram + 10 * CYCLE * work.rows * work.order)
+    # Several classes take many more models, because one stretch cannot follow all their curvatures.
+    return (models - _gram(work) + coordinate_descent(work)) * (work.order / work.width) ** 2
 
 
 def any_step(problem: Problem, is_low_rank: bool) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tenreg.problem.problem import Settings
 from tenreg.solvers.costs import Workload
+from tenreg.solvers.methods.active_set import ActiveSet
 from tenreg.solvers.methods.admm import Admm
 from tenreg.solvers.methods.atoms import Atoms
 from tenreg.solvers.methods.base import Job, Method
@@ -22,7 +23,15 @@ from tenreg.solvers.methods.reweighting import Reweighting
 from tenreg.solvers.working.refined import Checkpoint
 from tenreg.solvers.working.working_set import WorkingSet
 
-METHODS: list[type[Method]] = [CoordinateDescent, ProxNewton, Reweighting, Fista, Admm, Atoms]
+METHODS: list[type[Method]] = [
+    CoordinateDescent,
+    ActiveSet,
+    ProxNewton,
+    Reweighting,
+    Fista,
+    Admm,
+    Atoms,
+]
 
 
 class Dispatcher:
@@ -104,7 +113,9 @@ class Dispatcher:
             reached[todo], ran_out = method.run(job, steps)
             if job is not whole:
                 batch.put(todo, job.iterates)
-            self._last, self.steps_per_check = method, job.steps_per_check or self.steps_per_check
+            # A method that took over part of a batch is not to blame for the rest.
+            self._last = method if job is whole else None
+            self.steps_per_check = job.steps_per_check or self.steps_per_check
             self._prepared = (working.width, working.single) if method.chains_alphas else None
             todo = todo[ran_out & (job.iterates.n_iter < self.settings.max_iter)]
             if not len(todo):

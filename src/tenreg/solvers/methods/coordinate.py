@@ -23,7 +23,7 @@ def can_sweep(working: WorkingSet, work: Workload) -> bool:
         return False
     ndim = len(problem.shape)
     simple = quadratic.ridge.shape[1] == 1 or len(working.penalty.block_axes(ndim)) == ndim
-    fits = 40 * problem.n_folds * work.width**2 <= problem.memory / 2
+    fits = 40 * problem.n_folds * work.order**2 <= problem.memory / 2
     on_host = isinstance(problem.design.reference, np.ndarray)
     return simple and fits and on_host and can_compile()
 
@@ -31,7 +31,8 @@ def can_sweep(working: WorkingSet, work: Workload) -> bool:
 class BlockHessians:
     """Each fold's Hessian, with each block's columns side by side and rotated to be orthogonal.
 
-    Responses that share no block are separate problems, the chains of `block_descent`.
+    Responses that share no block are separate problems, the chains of `block_descent`. `grams` has
+    a row for each column, or for each coefficient if the loss couples the responses.
     """
 
     def __init__(self, working: WorkingSet, grams: np.ndarray) -> None:
@@ -40,7 +41,9 @@ class BlockHessians:
 
         self.working, self.key = working, (working.width, working.single)
         layout, problem, width = working.layout, working.problem, working.width
-        ndim, covariates = len(layout.shape), len(problem.covariates)
+        # Where responses are coupled, their coefficients count as the columns of a single one.
+        ndim, self.coupled = len(layout.shape), grams.shape[1] > width
+        covariates, width = ndim if self.coupled else len(problem.covariates), grams.shape[1]
         named = working.penalty.block_axes(ndim)
         chains, blocks, responses, within = (
             in_batch(tuple(axis for axis in axes if (axis < covariates) == is_covariate))
@@ -51,12 +54,21 @@ class BlockHessians:
         by_block = ((0, *responses, *within), chains, blocks)
         ones = np.ones([1, *(size if at in named else 1 for at, size in enumerate(layout.shape))])
         self.weights = merge_axes(working.penalty.weigh(ones), by_block)
-        order = merge_axes(layout.column_tensor(np.arange(width)), self.groups).ravel()
+        numbers, repeats = np.arange(width), width // working.width
+        numbers = (
+            layout.tensor(numbers.reshape(1, -1, repeats))
+            if self.coupled
+            else layout.column_tensor(numbers)
+        )
+        order = merge_axes(numbers, self.groups).ravel()
         self._unrotated = hessians = grams.astype(float)
         if working.multiplier is not None:
-            hessians *= working.multiplier * working.multiplier.mT
+            scales = np.repeat(working.multiplier, repeats, axis=1)
+            hessians *= scales * scales.mT
         # A ridge that differs between responses stays out of the Hessian that they share.
         ridge, self.ridges = working.quadratic.ridge, np.zeros((1, width))
+        if self.coupled:
+            ridge = np.broadcast_to(ridge, (working.width, repeats)).reshape(-1, 1)
         self._own_ridge = ridge - (shared := ridge.min(axis=1, keepdims=True))
         hessians.reshape(len(hessians), -1)[:, :: width + 1] += shared[:, 0]
         if ridge.shape[1] > 1:
@@ -80,7 +92,9 @@ class BlockHessians:
 
     def times(self, coef: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """Multiply each problem's coefficients by its Hessian."""
-        return multiply_by_fold(self._unrotated, folds, coef) + self._own_ridge * coef
+        own = coef.reshape(len(coef), self._unrotated.shape[1], -1)
+        product = multiply_by_fold(self._unrotated, folds, own) + self._own_ridge * own
+        return product.reshape(coef.shape)
 
     def _arranged(self, coef: np.ndarray) -> np.ndarray:
         """Return coefficients as ``(problems, chains, responses, columns)``."""
@@ -114,7 +128,7 @@ class BlockHessians:
         coef, correlation, width = (
             self._arranged(coef).copy(),
             self._arranged(correlation),
-            self.working.width,
+            self._unrotated.shape[1],
         )
         iterates = np.zeros((*coef.shape[:2], 2, coef.shape[2], self.hessians.shape[2]))
         sweeps, limits = np.zeros(len(coef), dtype=int), MOVE_PER_GAP * tol

@@ -1,4 +1,4 @@
-"""Proximal Newton steps for one response and a loss that is not quadratic.
+"""Proximal Newton steps for a loss that is not quadratic, of one response or of several classes.
 
 Coordinate descent minimises a quadratic model of the loss. Each fold's problems share one Hessian,
 and each stretches it by the curvature that its own steps meet.
@@ -33,7 +33,7 @@ class NewtonSteps(Iteration):
         (smooth, norm), start = job.terms(), job.iterates
         assert isinstance(smooth, RowSmooth) and isinstance(norm, NormTerm)
         self.smooth, self.regularizer, self.working = smooth, norm, job.working
-        self.most_sweeps = costs.most_sweeps(job.work)
+        self.most_sweeps, self.order = costs.most_sweeps(job.work), job.work.order
         self.coef, self.curvature = start.coef.astype(smooth.reference.dtype), start.curvature
         self.image = smooth.image(self.coef)
         self.correlation = smooth.correlation(self.coef, self.image)
@@ -43,12 +43,11 @@ class NewtonSteps(Iteration):
     def _model(self) -> BlockHessians:
         """Return each fold's Hessian at the middle one of its problems."""
         smooth, design = self.smooth, self.smooth.design
-        grams = np.zeros((self.working.problem.n_folds, smooth.width, smooth.width))
+        columns = like(design.rows(np.arange(design.shape[0])), self.coef)
+        grams = np.zeros((self.working.problem.n_folds, self.order, self.order))
         for fold, span in fold_spans(smooth.folds):
             own = np.arange(len(self.coef))[span]
-            loss = smooth.loss.take(own[[len(own) // 2]])
-            rows = loss.whitened(like(design.rows(np.arange(design.shape[0]))[None], self.coef))[0]
-            grams[fold] = rows.T @ rows
+            grams[fold] = smooth.loss.take(own[[len(own) // 2]]).hessian(columns)
         return BlockHessians(self.working, grams)
 
     def step(self) -> None:
@@ -97,7 +96,7 @@ class ProxNewton(Method):
 
     def applies(self, working: WorkingSet, work: Workload) -> bool:
         loss, in_memory = working.problem.loss, working.problem.design.offers_blocks
-        single = loss.targets.shape[1] == 1
+        single = loss.targets.shape[1] == 1 or (loss.couples_responses and len(loss.free) == 1)
         return single and not loss.is_plain and in_memory and can_sweep(working, work)
 
     def cost(self, working: WorkingSet, work: Workload) -> float:
