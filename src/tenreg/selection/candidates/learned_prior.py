@@ -57,9 +57,8 @@ class LearnedPrior(GaussianPrior):
         y = contrasts @ (roots * divide(y, np.sqrt(data.response_spreads)))
         if len(X) < 3 or not X.any() or not y.any():
             return Root(scales)
-        root = _Evidence(
-            np.divide(X.T, np.linalg.norm(X), order="C"), y, data.covariates
-        ).maximize()
+        columns = np.divide(X.T, np.linalg.norm(X), order="C")
+        root = _Evidence(columns, y, data.covariates).maximize()
         # With unit variance in every fold, one ridge means the same in all of them.
         size = np.linalg.norm(root.rows(X)) / np.linalg.norm(roots)
         return Root(scales * root.scales / size, root.shape, root.factors)
@@ -175,11 +174,8 @@ class _Evidence:
         noises = values[-1] * np.geomspace(1e-9, 1, 28)
         totals = np.maximum(values, 0) + noises[:, None]
         misfits = np.log((1 / totals) @ (vectors.T @ self.y) ** 2) @ self.weights
-        point[0] = np.log(
-            noises[
-                np.argmin(len(self.y) * misfits + self.weights.sum() * np.log(totals).sum(axis=1))
-            ]
-        )
+        values = len(self.y) * misfits + self.weights.sum() * np.log(totals).sum(axis=1)
+        point[0] = np.log(noises[values.argmin()])
         bounds = np.column_stack([point - 12, point + 12])
         options = {"maxiter": STEPS, "maxfun": STEPS + 5, "ftol": 1e-5}
         point = minimize(self, point, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

@@ -95,9 +95,10 @@ class ProxNewton(Method):
     most_steps = 30
 
     def applies(self, working: WorkingSet, work: Workload) -> bool:
-        loss, in_memory = working.problem.loss, working.problem.design.offers_blocks
-        single = loss.targets.shape[1] == 1 or (loss.couples_responses and len(loss.free) == 1)
-        return single and not loss.is_plain and in_memory and can_sweep(working, work)
+        problem, loss = working.problem, working.problem.loss
+        has_one_hessian = (len(loss.free) if loss.couples_responses else loss.targets.shape[1]) == 1
+        fits = problem.design.offers_blocks and 24 * work.rows * work.order <= problem.memory
+        return has_one_hessian and not loss.is_plain and fits and can_sweep(working, work)
 
     def cost(self, working: WorkingSet, work: Workload) -> float:
         return costs.prox_newton(work)
