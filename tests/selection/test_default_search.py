@@ -102,7 +102,7 @@ def test_ridge_tries_the_alphas_it_is_given():
 @pytest.mark.parametrize("shape", [(7,), (6, 5), (4, 1, 3)])
 def test_the_gradient_of_the_evidence(shape):
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((15, np.prod(shape)))
+    X = rng.standard_normal((np.prod(shape), 15))
     evidence = _Evidence(X / np.linalg.norm(X), rng.standard_normal((15, 2)), shape)
     point = 0.3 * rng.standard_normal(len(evidence.units))
     wanted = approx_fprime(point, lambda at: evidence(at)[0], 1e-7)
