@@ -140,7 +140,7 @@ def sweep_table(reports: Sequence[Report], worst: int | None = None) -> str:
 
 
 def plot(speed: Sequence[Report], sweep: Sequence[Report], file: Path) -> None:
-    """Ratios on a log axis: each row against its goal, and each case against its seconds."""
+    """Ratios on a log axis: each row's, and each case's against its seconds."""
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
@@ -158,7 +158,6 @@ def plot(speed: Sequence[Report], sweep: Sequence[Report], file: Path) -> None:
             ax.plot(report["ratio"], height, shape, color=colour, markerfacecolor=face, zorder=3)
 
     for at, runs in enumerate(rows.values()):
-        axes[0].plot(runs[min(runs)]["goal"], at, "|", color="black", markersize=15, mew=2)
         for count, report in sorted(runs.items(), reverse=True):
             mark(axes[0], report, at, filled=count == counts[0])
             mark(axes[0], report.get("equal_error", {}), at, marker="x")
@@ -193,8 +192,6 @@ def plot(speed: Sequence[Report], sweep: Sequence[Report], file: Path) -> None:
         keys["At equal error"] = {"marker": "x"}
     keys["Peer stopped: more than this"] = {"marker": ">"}
     keys["tenreg is slower"] = {"marker": "o", "color": loss}
-    if rows:
-        keys["Goal"] = {"marker": "|", "color": "black", "markersize": 12, "mew": 2}
     handles = [Line2D([], [], ls="", **{"color": win} | style) for style in keys.values()]
     figure.legend(handles, keys, loc="outside lower center", ncols=3 * panels, frameon=False)
     figure.savefig(file, dpi=130)
