@@ -87,6 +87,10 @@ class Dataset:
         design = self.gaps.filled(self.gaps.means(weights[None])) if self.gaps else self.design
         return replace(self, design=design, loss=loss, cache={})
 
+    def apart(self) -> Dataset:
+        """Return the same data without its copies and Gram matrices, for another thread."""
+        return replace(self, cache={})
+
     def on_rows(self, rows: np.ndarray, design: Design, weights: np.ndarray) -> Dataset:
         """Return the dataset of some rows, given their covariates and weights."""
         loss = self.loss

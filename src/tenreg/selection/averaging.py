@@ -1,7 +1,6 @@
 """Averaging candidates, with weights from their out-of-fold errors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -64,9 +63,10 @@ def average(
     tick: Callable[[], None],
 ) -> LinearFit:
     """Fit the members that are not `known` yet to all the samples, and average them."""
+    is_threaded = default_jobs(data) > 1
 
     def fitted(member: Member) -> LinearFit:
-        curve, own = member.curve, replace(data, cache={}) if default_jobs(data) > 1 else data
+        curve, own = member.curve, data.apart() if is_threaded else data
         fit = known.get(curve) or curve.candidate.fit(own, curve.best.setting)
         tick()
         return LinearFit(member.weight * fit.coef, member.weight * fit.free)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any, Self
 
@@ -174,9 +174,9 @@ class Validation:
         return part
 
     def apart(self) -> Self:
-        """Return the same folds without their copies and Gram matrices."""
+        """Return the same folds on `Dataset.apart`."""
         own = copy(self)
-        own.dataset = replace(self.dataset, cache={})
+        own.dataset = self.dataset.apart()
         return own
 
     def out_of_fold(self, predictions: np.ndarray) -> np.ndarray:
