@@ -80,6 +80,17 @@ def norm(penalty, t, shape):
     return value, [*constraints, t == total]
 
 
+def _pairwise_part(T):
+    """Project on the sums of doubly centred matrices, one for each pair of axes."""
+    total = np.zeros_like(T)
+    for pair in combinations(range(T.ndim), 2):
+        part = T.mean(axis=tuple(a for a in range(T.ndim) if a not in pair), keepdims=True)
+        for axis in pair:
+            part = part - part.mean(axis=axis, keepdims=True)
+        total += part
+    return total
+
+
 class Reference:
     """One problem: `minimum` solves it, and `objective` evaluates a fitted model on it."""
 
@@ -156,6 +167,9 @@ class Reference:
                         tol_feas=accuracy,
                     )
                     break
+        if self.constraints:
+            # A point that misses the constraints by rounding can lie below the true minimum.
+            self.t.value = _pairwise_part(self.t.value.reshape(self.shape)).ravel()
         return self._value()
 
     def objective(self, model):

@@ -70,7 +70,7 @@ def test_sweeps_equal_scikit_learn():
 
 def test_another_method_takes_over_where_sweeps_give_up(monkeypatch):
     X, y = sparse_data(30, (8, 6), correlation=0.99)
-    monkeypatch.setattr("tenreg.solvers.costs.most_sweeps", lambda work: 3)
+    monkeypatch.setattr("tenreg.solvers.costs.most_sweeps", lambda work, budget: 3)
     sweeps = counted(monkeypatch, coordinate.BlockHessians, "minimize")
     path = tr.regularization_path(X, y, tr.L1(), alphas=20, eps=0.001)
     pairs = zip(path.alphas, path.coefs, strict=True)
@@ -89,6 +89,37 @@ def test_the_lasso_converges_on_smooth_spectra(seed):
     path = tr.regularization_path(X, y, tr.L1(), alphas=15, eps=1e-5)
     pairs = zip(path.alphas, path.coefs, strict=True)
     assert max(gap_by_hand(X, y, tr.L1(), *pair) for pair in pairs) <= 1e-4
+
+
+@pytest.mark.parametrize("penalty", [tr.Group(per=0), tr.Nuclear(rows=0)], ids=repr)
+@pytest.mark.parametrize("classify", [False, True])
+@pytest.mark.parametrize("seed", range(2))
+def test_few_collinear_samples_take_few_steps(penalty, classify, seed):
+    X, y = sparse_data(30, (20, 12), correlation=0.999, seed=seed)
+    y = y > np.median(y) if classify else y
+    path = tr.regularization_path(X, y, penalty, alphas=12, eps=1e-4, tol=1e-8, classify=classify)
+    assert path.dual_gaps.max() <= 1e-8 and path.n_iters[-1] < 30
+    if not classify:
+        assert gap_by_hand(X, y, penalty, path.alphas[-1], path.coefs[-1]) <= 1.1e-8
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [tr.Nuclear(rows=0), tr.Nuclear(rows=(0, 1)), tr.Nuclear(rows=2, cols=1, weights=[1, 9, 0.5])],
+    ids=repr,
+)
+def test_the_root_of_the_derivative_of_shrinkage(penalty):
+    rng = np.random.default_rng(0)
+    T, directions = rng.standard_normal((3, 4, 5)), rng.standard_normal((7, 3, 4, 5))
+    step = 0.8 * np.median(np.linalg.svdvals(T.reshape(3, -1))) / (1 + (penalty.cols is not None))
+    changes = [
+        penalty.prox(T + 1e-6 * one, step) - penalty.prox(T - 1e-6 * one, step)
+        for one in directions
+    ]
+    root = penalty.resolve(T.shape).shrink_root(T[None], step, directions)
+    wanted = directions.reshape(7, -1) @ np.reshape(changes, (7, -1)).T / 2e-6
+    assert wanted.any()
+    np.testing.assert_allclose(root @ root.T, wanted, atol=1e-6)
 
 
 def test_the_hessian_of_several_classes_gives_the_change_in_the_gradient():

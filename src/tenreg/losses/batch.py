@@ -22,7 +22,7 @@ from tenreg.numerics.arrays import (
 )
 
 # A rough residual skips a last evaluation if the free terms moved no prediction further than this.
-ROUGH_REACH = 0.02
+ROUGH_REACH = 0.2
 # Pearson's bound stands in for the slack while the dual point's means have moved by this share.
 NEAR = 0.2
 
@@ -180,7 +180,7 @@ class NewtonBatch(LossBatch):
         # Curvature changes by at most e**reach along the step, so this length surely descends.
         change = by_response(self.basis, step)
         reach = (1 + self.coupled) * self.loss.curvature_rate * largest(abs(change)) + 1e-300
-        length = per_problem(np.log1p(reach) / reach, step)
+        length = per_problem(np.minimum((np.log1p(reach) + 0.5) / reach, 1), step)
         self.free = self.free + length * step
         return length * change, float(reach.max())
 

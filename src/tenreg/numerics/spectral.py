@@ -134,6 +134,28 @@ def shrink_singular_values(matrices: Array, levels: Array) -> Array:
     )
 
 
+def shrinkage_root(matrix: np.ndarray, level: float, changes: np.ndarray) -> np.ndarray:
+    """Apply a root of the derivative of `shrink_singular_values` to a stack of `changes`.
+
+    Each result is flat, and leaves out the part that touches no remaining singular vector.
+    """
+    if matrix.shape[0] > matrix.shape[1]:
+        return shrinkage_root(matrix.T, level, changes.mT)
+    left, values, right = svd(matrix)
+    shrunk = np.maximum(values - level, 0)
+    rank = np.count_nonzero(shrunk)
+    own, kept = values[:rank, None], shrunk[:rank, None]
+    # Between the singular vectors, a change's symmetric and skew parts each have their factors.
+    even = np.sqrt(np.where(shrunk > 0, 1.0, divide(kept, own - values)))
+    odd, beyond = np.sqrt((kept + shrunk) / (own + values)), np.sqrt(kept / own)
+    rows = left[:, :rank].T @ changes
+    top, side = rows @ right.T, (changes @ right[:rank].T).mT @ left
+    same, other = (even + odd) / 2, (even - odd) / 2
+    rows = beyond * rows + ((same - beyond) * top + other * side) @ right
+    columns = (other * top + same * side)[..., rank:]
+    return np.concatenate([rows, columns], axis=2).reshape(len(changes), -1)
+
+
 def truncate_singular_values(matrices: Array, ranks: np.ndarray) -> Array:
     """Return the nearest matrices of the given ranks."""
     keep = np.arange(min(matrices.shape[-2:])) < ranks[..., None]

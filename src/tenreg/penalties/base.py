@@ -33,6 +33,8 @@ class Penalty(ABC):
     certified: ClassVar[bool] = True
     #: Whether the norm is minimised over rank-one terms instead of by proximal steps.
     atomic: ClassVar[bool] = False
+    #: Whether it has `shrink_root`, which lets Newton's method minimise it.
+    has_shrink_root: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -85,6 +87,13 @@ class Penalty(ABC):
     @abstractmethod
     def shrink(self, T: Array, step: Array) -> Array:
         """Apply the proximal map. `step` may differ between problems and between blocks."""
+
+    def shrink_root(self, T: np.ndarray, step: float, directions: np.ndarray) -> np.ndarray:
+        """Return a Z with ``Z Z' = D J D'``, for the derivative J of `shrink` at a batch of one.
+
+        D has a row for each of the `directions`.
+        """
+        raise NotImplementedError
 
     def duals_beyond(self, G: Array, alpha: Array) -> Array:
         """Bound `duals` from above, tightly only where they come near `alpha`."""

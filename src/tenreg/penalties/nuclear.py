@@ -10,6 +10,7 @@ from tenreg.numerics.arrays import Array, Axes, merge_axes, namespace, split_axe
 from tenreg.numerics.spectral import (
     numerical_rank,
     shrink_singular_values,
+    shrinkage_root,
     singular_values,
     spectral_norms,
     svd,
@@ -37,6 +38,8 @@ class Nuclear(BlockPenalty, LowRank):
 
     rows: Any
     cols: Any = None
+
+    has_shrink_root = True
 
     def resolve(self, shape: Axes, names: Names = None) -> Self:
         ndim = len(shape)
@@ -71,6 +74,14 @@ class Nuclear(BlockPenalty, LowRank):
         levels = xp.reshape(xp.broadcast_to(level, self._block_shape(T)), (-1,))
         shrunk = shrink_singular_values(self._matrices(T), levels)
         return split_axes(shrunk, self._groups(T), T.shape)
+
+    def shrink_root(self, T: np.ndarray, step: float, directions: np.ndarray) -> np.ndarray:
+        levels = self.weigh(np.full(self._block_shape(T), step)).ravel()
+        matrices, changes = self._matrices(T), self._matrices(directions)
+        changes = changes.reshape(len(directions), *matrices.shape)
+        alive = np.flatnonzero(np.linalg.norm(matrices, axis=(1, 2)) > levels)
+        parts = [shrinkage_root(matrices[at], levels[at], changes[:, at]) for at in alive]
+        return np.hstack([np.zeros((len(directions), 0)), *parts])
 
     def structure(self, T: np.ndarray, atoms: np.ndarray | None = None) -> Structure:
         axes = self.block_axes(T.ndim)

@@ -132,7 +132,7 @@ class BatchSolver:
             self.admit(checked.duals[failed] / alphas[todo, None], batch.coef[failed])
             if self.working.width == width and not rough:
                 goal[todo] *= 0.3
-                self.dispatcher.refute()
+                self.dispatcher.refute(self.working)
                 if self.working.single and (not reached[failed].all() or goal.min() < 0.05 * tol):
                     self.working.use_float64()
 

@@ -19,6 +19,7 @@ CYCLE, INTERPRETED_STEP = 10, 5e6
 SWEEPS_PER_ALPHA, STEPS_PER_BATCH = 10, 15
 # The same for a change of the lasso's support, and how many an alpha needs at least.
 INTERPRETED_PIVOT, PIVOTS_PER_ALPHA = 2e6, 5
+NEWTON_STEPS_PER_ALPHA = 8
 # Wider Hessians outgrow the second cache.
 CACHED_WIDTH = 300
 # Descent gets at least so many steps before ADMM is set up.
@@ -100,11 +101,14 @@ def sweep(work: Workload, density: float) -> float:
     return CYCLE * work.sides * work.width * (15 + density * row)
 
 
-def most_sweeps(work: Workload) -> int:
+def most_sweeps(work: Workload, budget: float) -> int:
     """After how many sweeps a problem is left to methods that mind conditioning less."""
     # Sweeps over a sparse fit are so cheap that many cost less than setting up another method.
     as_descent = work.descent / work.alphas / sweep(work, work.density)
-    return int(max(CYCLE * 3e7 / sweep(work, 0.5), 300, 10 * as_descent))
+    most = max(CYCLE * 3e7 / sweep(work, 0.5), 300, 10 * as_descent)
+    return int(
+        min(most, max(budget / work.alphas / sweep(work, work.density), 3 * SWEEPS_PER_ALPHA))
+    )
 
 
 def coordinate_descent(work: Workload) -> float:
@@ -150,8 +154,29 @@ def reweighting(work: Workload) -> float:
     n, w, q = work.rows, work.width, prod(work.problem.responses)
     fit = n * n * (w / 2 + 2 * n + 2 * q) + n * w * q
     hessian = n * n * w + w * w * (n + q + 300) / 2
-    steps = 1.2 * (2 * fit + hessian + 4e7) / (w * q * (min(2 * n, w) + 150) + 2e6)
-    return steps * work.step
+    return work.alphas * work.problem.n_folds * 1.2 * (2 * fit + hessian + 4e7)
+
+
+def dual_newton(work: Workload, is_euclidean: bool) -> float:
+    """A few systems over all rows and responses, for each alpha and fold."""
+    problem, rows = work.problem, work.rows
+    count = prod(problem.responses)
+    order, size = rows * count, work.width * count
+    step = 5 * INTERPRETED_STEP + order**2 * (order / 2 + 300)
+    # The estimate of descent leaves out what only this comparison turns on.
+    omitted = 0 if problem.loss.is_quadratic else 2 * INTERPRETED_STEP + 800 * rows * work.sides
+    if is_euclidean:
+        step += rows * work.width * (20 + rows * work.density / 2) + 400 * size
+    else:
+        step += order * size * (150 + order / 3) + 3 * _decomposition(size)
+        omitted += work.together * problem.n_folds * _decomposition(size)
+    steps = NEWTON_STEPS_PER_ALPHA * work.alphas * problem.n_folds
+    return steps * step / (1 + omitted * work.alphas / work.together / work.step)
+
+
+def _decomposition(size: int) -> float:
+    """The proximal map of a nuclear norm on so many entries."""
+    return INTERPRETED_STEP / 2 + 50 * size**1.5
 
 
 def admm(work: Workload) -> float:

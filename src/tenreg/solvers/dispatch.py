@@ -16,6 +16,7 @@ from tenreg.solvers.methods.admm import Admm
 from tenreg.solvers.methods.atoms import Atoms
 from tenreg.solvers.methods.base import Job, Method
 from tenreg.solvers.methods.coordinate import CoordinateDescent
+from tenreg.solvers.methods.dual_newton import DualNewton
 from tenreg.solvers.methods.fista import Fista
 from tenreg.solvers.methods.iterate import Iterates
 from tenreg.solvers.methods.prox_newton import ProxNewton
@@ -28,6 +29,7 @@ METHODS: list[type[Method]] = [
     ActiveSet,
     ProxNewton,
     Reweighting,
+    DualNewton,
     Fista,
     Admm,
     Atoms,
@@ -78,10 +80,22 @@ class Dispatcher:
         ranked = self._ranked(working, self._workload(working, 1))
         return any(method.chains_alphas for _, method in ranked)
 
-    def refute(self) -> None:
+    def refute(self, working: WorkingSet) -> None:
         """Hear that the check on all the data refuted the last method's result."""
         if self._last is not None and self._last.is_fragile:
-            self.needed[self._last] = np.inf
+            self._give_up(self._last, working)
+
+    def _give_up(self, method: Method, working: WorkingSet) -> None:
+        """Drop a method that failed, unless float32 may be to blame."""
+        if method.is_fragile and working.single:
+            working.use_float64()
+        else:
+            self.needed[method] = np.inf
+
+    def _favour_exact(self, steps: float) -> None:
+        """Expect so many steps of every method that minds conditioning."""
+        for method, needed in self.needed.items():
+            self.needed[method] = needed if method.is_exact else max(needed, steps)
 
     def run(
         self,
@@ -106,6 +120,8 @@ class Dispatcher:
                 working.use_float64()
                 whole.known = job.known = None
             steps = method.most_steps or (np.ceil(rivals[0][0]) if rivals else np.inf)
+            exact = (cost for cost, rival in rivals if rival.is_exact)
+            job.budget = next(exact, np.inf) * work.step
             if not method.chains_alphas:
                 job.iterates.curvature[job.iterates.curvature == 0] = (
                     2 * working.curvatures().mean()
@@ -120,8 +136,13 @@ class Dispatcher:
             todo = todo[ran_out & (job.iterates.n_iter < self.settings.max_iter)]
             if not len(todo):
                 self.needed[method] = 0.0
+                if ran_out.any():
+                    self._favour_exact(3 * self.settings.max_iter)
                 break
-            self.needed[method] = np.inf if method.most_steps else 2 * steps
+            if method.most_steps:
+                self._give_up(method, working)
+            else:
+                self.needed[method] = 2 * steps
             job = replace(
                 whole,
                 alphas=alphas[todo],

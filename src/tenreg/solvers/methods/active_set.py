@@ -60,7 +60,8 @@ def lasso(
 class ActiveSet(Method):
     """For plain least squares under a weighted `L1`."""
 
-    most_steps, chains_alphas, is_fragile = np.inf, True, True
+    most_steps = np.inf
+    chains_alphas = is_fragile = is_exact = True
 
     def applies(self, working: WorkingSet, work: Workload) -> bool:
         problem, ndim = working.problem, len(working.problem.shape)

@@ -27,6 +27,8 @@ class Job:
         How many more steps the path expects, which decides whether Gram matrices pay.
     known : Checkpoint or None
         Given if the tolerance is beyond what the working set's float32 can reach by itself.
+    budget : float
+        What the cheapest exact method would cost.
     gaps : array or None
         Set by a method whose result no other can check.
     """
@@ -41,6 +43,7 @@ class Job:
     needs_ridge: bool
     steps_left: float
     known: Checkpoint | None = None
+    budget: float = np.inf
     gaps: np.ndarray | None = None
     steps_per_check: float = 0.0
 
@@ -72,6 +75,8 @@ class Method(ABC):
     chains_alphas: ClassVar[bool] = False
     #: Whether rounding can make its own gap too small. If that happens, it is not tried again.
     is_fragile: ClassVar[bool] = False
+    #: Whether its work hardly depends on the conditioning of X.
+    is_exact: ClassVar[bool] = False
     #: Whether it makes use of `Job.known`.
     refines: ClassVar[bool] = False
     most_alphas: ClassVar[float] = np.inf

@@ -175,7 +175,9 @@ class CoordinateDescent(Method):
         else:
             way, correlation = batch.coef - job.known.coef, job.known.correlation
         correlation = correlation - self._hessians.times(way, folds)
-        most = min(costs.most_sweeps(job.work), job.settings.max_iter - batch.n_iter.max())
+        most = min(
+            costs.most_sweeps(job.work, job.budget), job.settings.max_iter - batch.n_iter.max()
+        )
         batch.coef, sweeps = self._hessians.minimize(
             batch.coef, correlation, job.alphas, folds, job.tol, most, not batch.n_iter.any()
         )

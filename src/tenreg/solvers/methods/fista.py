@@ -74,7 +74,7 @@ class Proximal(Iteration):
         self.unscaled += 1
 
     def gaps(self, tol: np.ndarray) -> np.ndarray:
-        correlation = self.smooth.correlation(self.coef, self.image)
+        correlation = self.smooth.correlation(self.coef, self.image, rough=True)
         gaps = self.regularizer.gaps(self.smooth, self.coef, self.image, correlation)
         if self.steps_to_check() > 0.5 or np.all(gaps <= tol):
             return gaps

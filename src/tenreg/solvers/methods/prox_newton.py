@@ -33,7 +33,7 @@ class NewtonSteps(Iteration):
         (smooth, norm), start = job.terms(), job.iterates
         assert isinstance(smooth, RowSmooth) and isinstance(norm, NormTerm)
         self.smooth, self.regularizer, self.working = smooth, norm, job.working
-        self.most_sweeps, self.order = costs.most_sweeps(job.work), job.work.order
+        self.most_sweeps, self.order = costs.most_sweeps(job.work, job.budget), job.work.order
         self.coef, self.curvature = start.coef.astype(smooth.reference.dtype), start.curvature
         self.image = smooth.image(self.coef)
         self.correlation = smooth.correlation(self.coef, self.image)

@@ -1,4 +1,4 @@
-"""Newton's method for groups that span many responses.
+"""Newton's method for least squares under groups that span all responses.
 
 A sum of Euclidean norms is a ridge with the best variance for each group. Given the variances
 ``v``, all responses are fitted by one system over the samples: the residual is
@@ -9,9 +9,9 @@ those at which each group of ``X' R`` is as long as its share of alpha.
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import repeat
-from math import prod
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.sparse.linalg import LinearOperator, cg
 
 from tenreg.losses.batch import pick
@@ -23,6 +23,9 @@ from tenreg.solvers.costs import Workload
 from tenreg.solvers.methods.base import Job, Method
 from tenreg.solvers.methods.iterate import Iteration
 from tenreg.solvers.working.working_set import WorkingSet
+
+# So many variances are stepped exactly, however collinear their groups are.
+FEW_GROUPS = 200
 
 
 class VarianceSteps(Iteration):
@@ -69,7 +72,7 @@ def _newton(
     size, best, lowest = X.shape[1] // len(levels), variances, np.inf
     found: tuple[np.ndarray, np.ndarray] | None = None
     # Where the system is too ill-conditioned to factor, the steps run out and descent takes over.
-    with suppress(np.linalg.LinAlgError):
+    with suppress(np.linalg.LinAlgError, RuntimeError):
         while True:
             by_column = np.repeat(variances, size).astype(X.dtype)
             scaled = X * np.sqrt(by_column)
@@ -104,9 +107,15 @@ def _next_variances(
     hessian *= units @ units.T
     if size > 1:
         hessian = hessian.reshape(count, size, count, size).sum(axis=(1, 3))
-    excess, diagonal = (lengths - levels)[free].astype(hessian.dtype), hessian.diagonal()
+    # Scaled alike on both sides, the Hessian stays positive, and so the step descends.
+    scales, diagonal = np.sqrt(levels * (lengths + levels) / 2)[free], hessian.diagonal()
+    excess = (scales * (lengths / levels - 1)[free]).astype(hessian.dtype)
+    now = (scales * variances[free]).astype(hessian.dtype)
+    result = np.zeros_like(variances)
+    if 0 < count <= FEW_GROUPS:
+        result[free] = _bounded_step(hessian.astype(float), excess, now) / scales
+        return result
     # A group that would reach zero on its own goes there, and the others allow for that.
-    now = (variances * levels)[free].astype(hessian.dtype)
     moving = now * diagonal > -0.3 * excess
     excess += hessian @ (now * ~moving)
     unit = moving / np.sqrt(diagonal)
@@ -114,19 +123,25 @@ def _next_variances(
         (count, count), lambda v: unit * (hessian @ (unit * v)), dtype=now.dtype
     )
     change = unit * cg(system, unit * excess, rtol=3e-3, maxiter=100)[0]
-    result = np.zeros_like(variances)
-    result[free] = moving * np.maximum(variances[free] + change / levels[free], 0)
+    result[free] = moving * np.maximum(variances[free] + change / scales, 0)
     return result
 
 
-class Reweighting(Method):
-    """For plain least squares with several responses, and groups that span them all."""
+def _bounded_step(hessian: np.ndarray, excess: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """Return the best point of Newton's model that is not negative."""
+    hessian.flat[:: len(now) + 1] *= 1 + 1e-9
+    root = inverse_root(hessian)
+    return nnls(root @ hessian, root @ (hessian @ now + excess))[0]
 
-    most_steps, is_fragile = 30, True
+
+class Reweighting(Method):
+    """For plain least squares, and groups that span all responses."""
+
+    most_steps, is_fragile, is_exact = 30, True, True
 
     def applies(self, working: WorkingSet, work: Workload) -> bool:
         problem, n, w = working.problem, work.rows, work.width
-        if prod(problem.responses) == 1 or not (working.is_euclidean() and working.has_runs()):
+        if not (working.is_euclidean() and working.has_runs()):
             return False
         named = working.penalty.block_axes(len(problem.shape))
         plain = problem.loss.is_plain and not working.quadratic and working.is_dense()
