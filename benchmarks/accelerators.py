@@ -40,7 +40,8 @@ def seconds(solve):
 def main():
     restart_with_threads(1)
     slices, fibers = path((16, 16, 16), 2, 2000), path((16, 16, 32), (0, 1), 600)
-    collinear = path((8, 10), 1, 60, tr.Nuclear(rows=0), correlation=0.99, eps=1e-4)
+    nuclear = tr.Nuclear(rows=0)
+    collinear = path((8, 10), 1, 400, nuclear, correlation=0.99, eps=1e-4)
     cases = {
         "rescale": (returning("solvers.costs.steps_per_rescaling", np.inf), fibers),
         "whitening": (returning("solvers.methods.whitening.Whitening.estimate", None), slices),
@@ -48,7 +49,7 @@ def main():
         "working sets": (patch("tenreg.solvers.working.subsets.SMALL_DESIGN", np.inf), fibers),
         "Gram matrices": (
             returning("solvers.costs.grams_pay", False),
-            path((24, 24), 0, 2500, tr.Nuclear(rows=0)),
+            path((24, 24), 0, 2500, nuclear),
         ),
         "condensing": (
             returning("problem.condensing.is_worth_condensing", False),
@@ -59,7 +60,8 @@ def main():
         "CoordinateDescent": path((10, 20), 1, 150, tr.L1()),
         "ActiveSet": path((10, 20), 1, 50, tr.L1(), correlation=0.999, eps=1e-4),
         "ProxNewton": path((10, 20), 1, 150, tr.L1(), classify=True),
-        "Reweighting": path((600, 15, 15), 0, 200, responses=2),
+        "Reweighting": path((60, 4, 5), 0, 60, responses=1, correlation=0.99, eps=1e-3),
+        "DualNewton": path((30, 30), 0, 60, nuclear, correlation=0.9, classify=True, eps=1e-3),
         "Admm": collinear,
     }.items():
         cases[method] = without(method), solve

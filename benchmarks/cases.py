@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
+from pathlib import Path
 
 import numpy as np
 
@@ -193,6 +194,22 @@ def _real(
 
     label = f"group per {per}" if penalty == "group" else penalty
     return Case(f"{task} to 0.02, {label}, real data", generate)
+
+
+def _stored(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The first training set of a file that `real_sets.py` reads; one class against the rest."""
+    data = np.load(file)
+    rows = data["train"][0] if "train" in data else slice(None)
+    X, y = data["X"][rows].astype(float), data["Y"][rows]
+    return X, y == y[0] if data.get("classify", False) else y.astype(float)
+
+
+def stored_cases(folder: Path) -> dict[str, Case]:
+    """A group-lasso path on the first axis of each data set in a folder."""
+    return {
+        f"set-{file.stem}": _real("path", partial(_stored, file), "group", (0,))
+        for file in sorted(folder.glob("*.npz"))
+    }
 
 
 REAL = {

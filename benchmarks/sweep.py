@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--count", type=int, default=50, help="random cases; default: 50")
     add("--minutes", type=float, default=inf, help="start no case after this long")
     add("--case", nargs="+", metavar="ID", help=f"only these: SEED-INDEX, {', '.join(cases.REAL)}")
+    add("--sets", type=Path, metavar="FOLDER", help="also the data sets that real_sets.py reads")
     add("--no-real", action="store_true", help="leave out the real data sets")
     add("--threads", type=int, default=1, help="default: 1")
     add("--repeats", type=int, default=1, help="default: 1")
@@ -45,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         options.cases = {name: cases.case(name) for name in names}
     except ValueError as error:
         parser.error(str(error))
+    options.cases |= cases.stored_cases(options.sets) if options.sets else {}
     if min(options.repeats, options.threads) < 1:
         parser.error("--repeats and --threads must be positive")
     return options

@@ -29,7 +29,8 @@ class Moments:
         moved, row_weights = rows - rows[0, :], like(weights[None], rows)
         mean = row_weights @ moved / float(weights.sum())
         moved -= mean
-        squares = row_weights @ (moved * moved)
+        moved *= moved
+        squares = row_weights @ moved
         return cls(weights.sum(), to_numpy(mean + rows[0, :])[0], to_numpy(squares)[0])
 
     def __rmul__(self, multiple: float) -> Moments:

@@ -19,6 +19,7 @@ from tenreg.numerics.arrays import (
     to_double,
     to_numpy,
 )
+from tenreg.numerics.cores import idle_cores, on_cores
 
 
 def _effort(matrices: Array) -> float:
@@ -123,15 +124,23 @@ def shrink_singular_values(matrices: Array, levels: Array) -> Array:
     if not alive.any():
         return xp.zeros_like(matrices)
     if xp is np and not alive.all():
-        shrunk = np.zeros_like(matrices)
-        shrunk[alive] = shrink_singular_values(matrices[alive], levels[alive])
-        return shrunk
-    level = to_double(levels)[:, None]
-    return rescale_singular_values(
-        matrices,
-        lambda values: divide(at_least(values - level, 0.0), values),
-        precise=bool(np.any(sizes > (3e4 if is_single(matrices) else 1e3) * limits)),
-    )
+        result = np.zeros_like(matrices)
+        result[alive] = shrink_singular_values(matrices[alive], levels[alive])
+        return result
+    precise = bool(np.any(sizes > (3e4 if is_single(matrices) else 1e3) * limits))
+
+    def shrunk(some: slice) -> Array:
+        level = to_double(levels)[some, None]
+        return rescale_singular_values(
+            matrices[some, ...],
+            lambda values: divide(at_least(values - level, 0.0), values),
+            precise=precise,
+        )
+
+    # A decomposition is several times slower than a product with as many multiplications.
+    cost = 5 * _effort(matrices) if xp is np and idle_cores() > 1 else 0
+    parts = on_cores(shrunk, len(sizes), cost)
+    return parts[0] if len(parts) == 1 else xp.concat(parts)
 
 
 def shrinkage_root(matrix: np.ndarray, level: float, changes: np.ndarray) -> np.ndarray:

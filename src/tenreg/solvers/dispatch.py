@@ -137,7 +137,7 @@ class Dispatcher:
             if not len(todo):
                 self.needed[method] = 0.0
                 if ran_out.any():
-                    self._favour_exact(3 * self.settings.max_iter)
+                    self._favour_exact(2 * self.settings.max_iter)
                 break
             if method.most_steps:
                 self._give_up(method, working)

@@ -20,14 +20,13 @@ DAMPING = 1e-13
 
 def lasso(
     gram: np.ndarray,
-    ridge: np.ndarray,
     cross: np.ndarray,
     levels: np.ndarray,
     coef: np.ndarray,
     tol: float,
     most: int,
 ) -> int:
-    """Minimise ``b' (gram + ridge) b / 2 - cross' b + levels' |b|`` in `coef`; return the steps.
+    """Minimise ``b' gram b / 2 - cross' b + levels' |b|`` in `coef`; return the steps.
 
     That is zero if `most` do not bring every correlation within `tol` of its level.
     """
@@ -35,7 +34,7 @@ def lasso(
     signs, is_optimal = np.sign(coef[active]), not len(active)
     for step in range(1, most + 1):
         rows = gram[active]
-        correlation = cross - coef[active] @ rows - ridge * coef
+        correlation = cross - coef[active] @ rows
         if is_optimal:
             ratios = np.abs(correlation) / levels
             ratios[active] = 0
@@ -44,7 +43,7 @@ def lasso(
             active, signs = np.append(active, new), np.append(signs, np.sign(correlation[new]))
             rows = gram[active]
         hessian = rows[:, active]
-        hessian.flat[:: len(active) + 1] += DAMPING * hessian.diagonal() + ridge[active] + 1e-300
+        hessian.flat[:: len(active) + 1] += DAMPING * hessian.diagonal() + 1e-300
         move = np.linalg.solve(hessian, correlation[active] - levels[active] * signs)
         own, crossing = coef[active], np.flatnonzero((coef[active] + move) * signs < 0)
         shares = -own[crossing] / move[crossing]
@@ -58,15 +57,15 @@ def lasso(
 
 
 class ActiveSet(Method):
-    """For plain least squares under a weighted `L1`."""
+    """For least squares under a weighted `L1`. A ridge would let the support outgrow it."""
 
     most_steps = np.inf
     chains_alphas = is_fragile = is_exact = True
 
     def applies(self, working: WorkingSet, work: Workload) -> bool:
         problem, ndim = working.problem, len(working.problem.shape)
-        is_quadratic = problem.loss.is_plain and can_sweep(working, work)
-        return is_quadratic and len(working.penalty.block_axes(ndim)) == ndim
+        is_plain = problem.loss.is_plain and not working.quadratic and can_sweep(working, work)
+        return is_plain and len(working.penalty.block_axes(ndim)) == ndim
 
     def cost(self, working: WorkingSet, work: Workload) -> float:
         return costs.active_set(work)
@@ -75,14 +74,13 @@ class ActiveSet(Method):
         working, batch = job.working, job.iterates
         if working.single:
             working.use_float64()
-        grams, shape = working.grams(), batch.coef.shape[1:]
+        grams = working.grams()
         if working.multiplier is not None:
             grams = grams * (working.multiplier * working.multiplier.mT)
         crosses, layout = working.reduce(working.problem.empty[1]), working.layout
         weights = layout.flat(working.penalty.weigh(np.ones((1, *layout.shape))))[0]
-        ridge = np.broadcast_to(working.quadratic.ridge, shape)
-        most = min(costs.most_pivots(job.work), job.settings.max_iter - batch.n_iter.max())
-        taken = np.zeros((len(job.folds), shape[1]), dtype=int)
+        most = costs.most_pivots(job.work)
+        taken = np.zeros((len(job.folds), batch.coef.shape[2]), dtype=int)
         for fold, span in fold_spans(job.folds):
             problems = range(len(job.folds))[span]
             # A start from descent may have far more entries than any solution.
@@ -91,8 +89,9 @@ class ActiveSet(Method):
             for at in problems:
                 checkpoint()
                 for k, own in enumerate(coef):
-                    terms = ridge[:, k], crosses[fold, :, k], job.alphas[at] * weights[:, k]
+                    terms = crosses[fold, :, k], job.alphas[at] * weights[:, k]
                     taken[at, k] = lasso(grams[fold], *terms, own, 0.3 * job.tol[at], most)
                 batch.coef[at] = coef.T
-        batch.n_iter += taken.max(axis=1)
+        # Stopped part of the way it would be of no use, so `max_iter` does not cut it short.
+        batch.n_iter[:] = np.minimum(batch.n_iter + taken.max(axis=1), job.settings.max_iter)
         return taken.all(axis=1), ~taken.all(axis=1)

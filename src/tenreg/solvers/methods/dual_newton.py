@@ -122,7 +122,9 @@ class _Descent:
             if (correction := self._correction(at.unshrunk, roots, felt)) is None:
                 break
             move = miss - correction
-            at = self._line_search(at, move, float(np.vdot(felt, np.matvec(roots, move))))
+            if not (new := self._line_search(at, move, np.vdot(felt, np.matvec(roots, move)))):
+                break
+            at = new
         self.length /= GROWTH
         return self.coef
 
@@ -164,14 +166,15 @@ class _Descent:
         objective = np.vdot(predictions, slope) - value + growth / (2 * length)
         return _Point(predictions, bend, unshrunk, coef, free, objective)
 
-    def _line_search(self, at: _Point, move: np.ndarray, fall: float) -> _Point:
+    def _line_search(self, at: _Point, move: np.ndarray, fall: float) -> _Point | None:
         share = 1.0
-        while True:
+        while share > 1e-4:
             new = self._at(at.predictions + share * move)
             rise = new.objective - at.objective
-            if rise <= 1e-13 * abs(at.objective) - 1e-4 * share * fall or share < 1e-4:
+            if rise <= 1e-13 * abs(at.objective) - 1e-4 * share * fall:
                 return new
             share *= min(0.5, max(0.1, share * fall / (2 * (rise + share * fall))))
+        return None
 
 
 class DualSteps(Iteration):
@@ -206,7 +209,8 @@ class DualSteps(Iteration):
 class DualNewton(Method):
     """For any loss, under a norm whose proximal map has a known derivative."""
 
-    most_steps, most_alphas, is_exact = 40, 1, True
+    most_steps, most_alphas = 25, 1
+    is_fragile = is_exact = True
     _folds: tuple[int, dict[int, _Fold]] = 0, {}
     _length = 0.0
 
