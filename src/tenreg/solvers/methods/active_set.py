@@ -79,7 +79,7 @@ class ActiveSet(Method):
             grams = grams * (working.multiplier * working.multiplier.mT)
         crosses, layout = working.reduce(working.problem.empty[1]), working.layout
         weights = layout.flat(working.penalty.weigh(np.ones((1, *layout.shape))))[0]
-        most = costs.most_pivots(job.work)
+        most = min(costs.most_pivots(job.work), job.settings.max_iter - batch.n_iter.max())
         taken = np.zeros((len(job.folds), batch.coef.shape[2]), dtype=int)
         for fold, span in fold_spans(job.folds):
             problems = range(len(job.folds))[span]
@@ -92,6 +92,5 @@ class ActiveSet(Method):
                     terms = crosses[fold, :, k], job.alphas[at] * weights[:, k]
                     taken[at, k] = lasso(grams[fold], *terms, own, 0.3 * job.tol[at], most)
                 batch.coef[at] = coef.T
-        # Stopped part of the way it would be of no use, so `max_iter` does not cut it short.
-        batch.n_iter[:] = np.minimum(batch.n_iter + taken.max(axis=1), job.settings.max_iter)
+        batch.n_iter += np.where(taken, taken, most).max(axis=1)
         return taken.all(axis=1), ~taken.all(axis=1)

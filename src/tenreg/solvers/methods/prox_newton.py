@@ -38,7 +38,7 @@ class NewtonSteps(Iteration):
         self.image = smooth.image(self.coef)
         self.correlation = smooth.correlation(self.coef, self.image)
         self.stretch, self.gap = np.ones(len(self.coef)), np.full(len(self.coef), 0.03)
-        self.count = 0
+        self.count, self.is_stuck = 0, False
 
     def _model(self) -> BlockHessians:
         """Return each fold's Hessian at the middle one of its problems."""
@@ -51,6 +51,8 @@ class NewtonSteps(Iteration):
         return BlockHessians(self.working, grams)
 
     def step(self) -> None:
+        if self.is_stuck:
+            return
         smooth, folds, stretch = self.smooth, self.smooth.folds, self.stretch
         if self.count % STEPS_PER_HESSIAN == 0:
             self.hessians, stretch = self._model(), np.ones(len(folds))
@@ -60,9 +62,9 @@ class NewtonSteps(Iteration):
             self.regularizer.alphas / stretch,
         )
         tol, most = FORCING * np.minimum(self.gap, 0.1), self.most_sweeps
-        move = (
-            self.hessians.minimize(self.coef, correlation, alphas, folds, tol, most)[0] - self.coef
-        )
+        found, sweeps = self.hessians.minimize(self.coef, correlation, alphas, folds, tol, most)
+        # Sweeps that settle none of the models would only do the same again.
+        move, self.is_stuck = found - self.coef, not sweeps.any()
         modelled = inner(move, self.hessians.times(move, folds))
         move = move.astype(self.coef.dtype)
         move_image, shares = smooth.image(move), np.ones(len(move))
