@@ -159,6 +159,16 @@ class Loss(ABC):
         seen = self.weights.sum(axis=1).mean(axis=1)
         return responses * np.maximum(self.folds.sizes * seen - self.free.shape[2], 1.0)
 
+    def on_rows(self, rows: np.ndarray, weights: np.ndarray) -> Self:
+        """Return the loss of some rows, with those weights."""
+        return replace(
+            self,
+            targets=self.targets[rows],
+            folds=Folds.whole(weights),
+            free=self.free[:, rows],
+            observed=None if self.observed is None else self.observed[rows],
+        )
+
     def with_free(self, columns: np.ndarray) -> Self:
         """Return the loss with more free columns, shaped like `free`."""
         groups = max(len(self.free), len(columns))

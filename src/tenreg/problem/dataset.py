@@ -93,14 +93,7 @@ class Dataset:
 
     def on_rows(self, rows: np.ndarray, design: Design, weights: np.ndarray) -> Dataset:
         """Return the dataset of some rows, given their covariates and weights."""
-        loss = self.loss
-        loss = replace(
-            loss,
-            targets=loss.targets[rows],
-            folds=Folds.whole(weights),
-            free=loss.free[:, rows],
-            observed=None if loss.observed is None else loss.observed[rows],
-        )
+        loss = self.loss.on_rows(rows, weights)
         return replace(self, design=design, loss=loss, source=None, cache={}, gaps=None)
 
     def complete(self, partial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
