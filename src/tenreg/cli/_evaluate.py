@@ -66,6 +66,8 @@ def evaluate(
         )
     elif out:
         values, axes = result.predictions, _results.named_axes(unlabel(study.y, "response")[1])
+        if result.held_out.is_survival:
+            axes = {}
         if result.probabilities is not None:
             values, axes = result.probabilities, _results.class_axis(result.classes)
         io.write_predictions(
@@ -78,7 +80,7 @@ def _read_long(path: Path, flags: StudyFlags, roles: LongFlags) -> Study:
     settings, reading = flags.model.settings(), flags.x.options()
     stray = settings.keys() - {"alpha", "cv", "alphas", "tol", "max_iter", "random_state"}
     stray |= {f"x.{name}" for name in reading.keys() - set(TableFlags.names())}
-    stray |= {name for name in ("mask", "confounders") if getattr(flags, name)}
+    stray |= {name for name in ("mask", "confounders", "offset") if getattr(flags, name)}
     if stray := stray | ({"classify"} if flags.model.classify else set()):
         raise ValueError(
             f"--{min(stray).replace('_', '-')} needs a file for Y; one file is a long table"

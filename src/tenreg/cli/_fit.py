@@ -75,4 +75,5 @@ def _significance(study: Study, per: str | None) -> Any:
     model, names = study.estimator, names_in(per)
     axes = [int(name) if name.isdecimal() else name for name in names] if names else None
     options = {"mask": model.mask, "random_state": model.random_state, **study.extras}
+    options["loss"] = getattr(model, "loss", "squared")
     return significance(study.X, study.y, axes, classify=model.loss_type.takes_classes, **options)

@@ -117,5 +117,5 @@ NO_TABLE_FLAGS, NO_COMPANION_FLAGS, NO_ARRAY_FLAGS = TableFlags(), CompanionFlag
 
 type PlainTableFlags = Annotated[TableFlags, Parameter(name="*", group="Reading the table")]
 type SideFlags = Annotated[
-    CompanionFlags, Parameter(name="side", group="Reading confounders, groups and weights")
+    CompanionFlags, Parameter(name="side", group="Reading confounders, groups, weights and offsets")
 ]

@@ -26,7 +26,9 @@ def predict(
     out: Path,
     probabilities: bool = False,
     interval: float | None = None,
+    times: str | None = None,
     confounders: str | None = None,
+    offset: str | None = None,
     json: Json = False,
     x: Annotated[ArrayFlags, Parameter(group="Reading X")] = NO_ARRAY_FLAGS,
     side: SideFlags = NO_COMPANION_FLAGS,
@@ -45,13 +47,18 @@ def predict(
         Write each class's probability instead of the likeliest class.
     interval
         Also write limits that hold a new response with this probability, such as 0.9.
+    times
+        Write the probability of outliving each of these times, as 1,2,5, instead of a Cox model's
+        risk score.
     confounders
         FILE or FILE:A,B, if the model was fitted with confounders.
+    offset
+        FILE or FILE:NAME with log exposures. Without it, a Poisson model predicts rates.
     """
     from tenreg import io
-    from tenreg.cli._samples import split_source
+    from tenreg.cli._samples import companion, one_column, split_source
 
-    inputs = [model_file, x_file, *([split_source(confounders)[0]] if confounders else [])]
+    inputs = [model_file, x_file, *(split_source(own)[0] for own in (confounders, offset) if own)]
     io.check_output(out, inputs)
     model, metadata = io.load_with_metadata(model_file)
     if hasattr(model, "forecast"):
@@ -67,6 +74,9 @@ def predict(
     if bool(confounders) != bool(getattr(getattr(model, "schema_", None), "coding", None)):
         advice = "without confounders" if confounders else "with confounders; give --confounders"
         raise ValueError(f"{model_file}: the model was fitted {advice}")
+    for flag, value, loss in ("--times", times, "cox"), ("--offset", offset, "poisson"):
+        if value and getattr(model, "loss_", None) != loss:
+            raise ValueError(f"{flag} needs a model that was fitted with --loss {loss}")
     is_long = hasattr(model, "main_effects_")
     io.check_format(out, tables_only=is_long)
     if is_long:
@@ -75,7 +85,15 @@ def predict(
         shape = (len(table),)
     else:
         samples, extra, notes = _read_samples(model, metadata, x_file, x, confounders, side)
-        values, axes = _predict_samples(model, samples, extra, probabilities, interval)
+        beside = {"confounders": extra}
+        if offset:
+            beside["offset"] = one_column(companion(offset, samples, side, notes), "--offset")
+        elif getattr(model, "has_offset_", False):
+            notes += noted(model_file, ["no --offset was given, so these are rates per exposure"])
+        if times and interval is None:
+            values, axes = _predict_survival(model, samples, extra, times)
+        else:
+            values, axes = _predict_samples(model, samples, beside, probabilities, interval)
         io.write_predictions(out, values, sample_ids=samples.sample_ids, **axes, inputs=inputs)
         shape = values.shape
     finish("", {"shape": shape, "notes": notes}, {"predictions": out}, json)
@@ -107,7 +125,7 @@ def _read_samples(
 
 
 def _predict_samples(
-    model: Any, samples: Any, confounders: Any, probabilities: bool, interval: float | None
+    model: Any, samples: Any, beside: Any, probabilities: bool, interval: float | None
 ) -> tuple[Any, dict[str, Any]]:
     import numpy as np
 
@@ -117,17 +135,30 @@ def _predict_samples(
 
     X = labelled(samples)
     if probabilities:
-        return np.asarray(model.predict_proba(X, confounders)), class_axis(model.classes_)
-    values = np.asarray(model.predict(X, confounders))
+        return np.asarray(model.predict_proba(X, **beside)), class_axis(model.classes_)
+    values = np.asarray(model.predict(X, **beside))
     if hasattr(model, "classes_"):
         return values, {}
     shape, labels = np.shape(model.intercept_), model.response_labels_
     if interval is None:
         return values.reshape(-1, *shape), named_axes(labels)
-    table = np.stack([values, *model.predict_interval(X, interval, confounders)], axis=-1)
+    table = np.stack([values, *model.predict_interval(X, interval, **beside)], axis=-1)
     bounds = Labels(("bound",), (["prediction", "lower", "upper"],))
     labels = (labels or Labels.numbered("axis_", len(shape))).joined(bounds)
     return table.reshape(-1, *shape, 3), named_axes(labels)
+
+
+def _predict_survival(
+    model: Any, samples: Any, confounders: Any, text: str
+) -> tuple[Any, dict[str, Any]]:
+    from tenreg.cli._samples import labelled
+
+    try:
+        times = [float(time) for time in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--times needs numbers, such as 1,2,5; got {text}") from None
+    curves = model.predict_survival(labelled(samples), times, confounders)
+    return curves, {"dims": ["time"], "coords": {"time": times}}
 
 
 def _predict_rows(

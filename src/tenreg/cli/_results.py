@@ -10,6 +10,8 @@ _SCALARS = (
     "p_value",
     "alpha",
     "sigma",
+    "loss",
+    "scale",
     "dual_gap",
     "converged",
     "certified",

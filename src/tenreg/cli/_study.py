@@ -30,6 +30,9 @@ class ModelFlags:
         several. By default, all that suit the data are compared.
     alpha
         The penalty's strength: cv (the default), pivotal, or a number.
+    loss
+        huber for outliers in Y, poisson for counts, cox for a Y of times and events; squared by
+        default.
     ridge
         The strength of an added ridge term.
     average
@@ -52,6 +55,7 @@ class ModelFlags:
 
     penalty: tuple[str, ...] = ()
     alpha: float | Literal["cv", "pivotal"] = "cv"
+    loss: Literal["squared", "huber", "poisson", "cox"] | None = None
     ridge: float | None = None
     average: Switch = None
     debias: Switch = None
@@ -72,6 +76,8 @@ class ModelFlags:
         names = {"seed": "random_state", "jobs": "n_jobs"}
         given = {names.get(k, k): v for k, v in asdict(self).items() if v is not None}
         del given["penalty"], given["classify"]
+        if self.loss and self.classify:
+            raise ValueError("--loss is for regression, and does not go with --classify")
         penalties = [parse_penalty(text) for text in self.penalty if self.penalty != ("auto",)]
         if penalties:
             given["penalty"] = penalties if len(penalties) > 1 else penalties[0]
@@ -110,6 +116,8 @@ class StudyFlags:
         FILE or FILE:NAME with labels of samples that depend on one another, such as a subject's.
     weights
         FILE or FILE:NAME with a weight for each sample.
+    offset
+        FILE or FILE:NAME with the logarithm of each sample's exposure, under --loss poisson.
     drop_unmatched
         Use only the samples whose id is in both X and Y.
     """
@@ -118,6 +126,7 @@ class StudyFlags:
     confounders: str | None = None
     groups: str | None = None
     weights: str | None = None
+    offset: str | None = None
     drop_unmatched: bool = False
     model: Annotated[ModelFlags, Parameter(name="*", group="Model")] = ModelFlags()
     x: Annotated[ArrayFlags, Parameter(group="Reading X")] = NO_ARRAY_FLAGS
@@ -128,7 +137,9 @@ class StudyFlags:
         """Return the files that these flags name."""
         from tenreg.cli._samples import split_source
 
-        sources = filter(None, (self.mask, self.confounders, self.groups, self.weights))
+        sources = filter(
+            None, (self.mask, self.confounders, self.groups, self.weights, self.offset)
+        )
         return [split_source(source)[0] for source in sources]
 
     def read(self, x_file: Path, y_file: Path) -> Study:
@@ -163,12 +174,13 @@ class StudyFlags:
         for name, flag, source in (
             ("groups", "--groups", self.groups),
             ("sample_weight", "--weights", self.weights),
+            ("offset", "--offset", self.offset),
         ):
             if source:
                 frame = _samples.companion(source, covariates, self.side, notes)
                 extras[name] = _samples.one_column(frame, flag)
 
-        classifies = model.classify or responses.values.dtype.kind == "U"
+        classifies = model.classify or (responses.values.dtype.kind == "U" and not model.loss)
         layout = io.layout_of(x_file, covariates, x_options)
         return Study(
             _estimator_class(classifies, model.alpha == "cv")(**settings),

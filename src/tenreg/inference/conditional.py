@@ -71,7 +71,7 @@ def conditional_statistics(
     X = dataset.design.rows(np.arange(rows)).reshape(rows, *dataset.covariates)
     X = X.transpose(0, *(axis + 1 for axis in own + others(own, count))).reshape(rows, blocks, -1)
     # Many free terms would separate classes, so those are fitted by least squares too.
-    loss = SquaredLoss(loss.targets, loss.folds, loss.free, loss.observed)
+    loss = SquaredLoss(loss.surrogate, loss.folds, loss.free, loss.observed)
     test = _Tester(replace(dataset, loss=loss), units, seed)
     plain = Flips(loss.folds.weights, loss.free[0], loss.targets, units)
     left = plain.left_of(plain.filter @ X.reshape(rows, -1)).reshape(-1, *X.shape[1:])

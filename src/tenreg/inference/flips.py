@@ -11,7 +11,6 @@ from scipy import sparse
 
 from tenreg.designs.base import Design, Part
 from tenreg.losses import Loss
-from tenreg.losses.batch import by_response
 from tenreg.numerics.arrays import Axes, divide
 from tenreg.problem.dataset import Dataset
 
@@ -258,14 +257,14 @@ class Shuffles(Flips):
         used = np.flatnonzero(loss.folds.weights)
         if len(used) > min(MOST_SHUFFLED, dataset.memory / (64 * dataset.design.shape[1])):
             return False
-        kinds = np.unique(np.column_stack([loss.targets, loss.folds.weights])[used], axis=0)
+        kinds = np.unique(np.column_stack([loss.surrogate, loss.folds.weights])[used], axis=0)
         is_plain = dataset.centred and loss.free.shape[2] == 1 and not units.memory
         is_binary = kinds.shape == (2, 2) and kinds[0, 0] != kinds[1, 0]
         return is_plain and is_binary and units.count(loss) == len(used)
 
     def __init__(self, loss: Loss) -> None:
         weights = 1.0 * (loss.folds.weights > 0)
-        super().__init__(weights, loss.free[0], loss.targets, Units(np.arange(len(weights))))
+        super().__init__(weights, loss.free[0], loss.surrogate, Units(np.arange(len(weights))))
         self.residual /= self.residual.std()
 
     def scores(self, design: Design, shape: Axes, seed: int, draws: int) -> Scores:
@@ -277,17 +276,3 @@ class Shuffles(Flips):
     def forms(self, kernel: np.ndarray, scores: Scores) -> np.ndarray:
         drawn = np.vstack([self.residual.T, scores.signs])
         return np.vecdot(drawn @ kernel, drawn)
-
-
-def null_residual(loss: Loss) -> np.ndarray:
-    """Return what the free terms alone leave of the only fold's responses."""
-    zeros = np.zeros((1, *loss.targets.shape))
-    if not loss.free.shape[2]:
-        return residuals(loss, zeros)
-    free = loss.batch(np.zeros(1, dtype=int), zeros).free_terms(zeros)
-    return residuals(loss, by_response(loss.free[None], free))
-
-
-def residuals(loss: Loss, predictions: np.ndarray) -> np.ndarray:
-    """Return the residuals of the only fold, zero where a response is missing."""
-    return -loss.derivatives(predictions[0], loss.targets)[0] * (loss.weights[0] > 0)

@@ -16,10 +16,12 @@ class HeldOut:
         The position of each among the samples that were fitted.
     measured, predicted : (rows, responses) arrays
         NaN marks a missing response. Classes are indicators and probabilities, with one column
-        for the second of two.
+        for the second of two. Survival has a column of events and one of times, and a risk score.
     weights : (rows,) array
     widening : float
         The factor by which errors on new data exceed these, which the search has seen.
+    power : float
+        Errors are measured between these powers of the values, which vary alike at every mean.
     """
 
     samples: np.ndarray
@@ -27,10 +29,22 @@ class HeldOut:
     predicted: np.ndarray
     weights: np.ndarray
     widening: float = 1.0
+    power: float = 1.0
+
+    @property
+    def is_survival(self) -> bool:
+        """Whether the responses are events and times."""
+        return self.measured.shape[1] > self.predicted.shape[1]
+
+    def limits(self, means: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the limits that hold responses of these `means` with probability `level`."""
+        center, radius = means**self.power, self.radius(level).reshape(means.shape[1:])
+        lower = center - radius if self.power == 1 else np.maximum(center - radius, 0.0)
+        return lower ** (1 / self.power), (center + radius) ** (1 / self.power)
 
     def radius(self, level: float) -> np.ndarray:
         """Return the distance that each response stays within, with probability `level`."""
-        misses = np.abs(self.measured - self.predicted)
+        misses = np.abs(self.measured**self.power - self.predicted**self.power)
         order, counts = np.argsort(misses, axis=0), np.sum(~np.isnan(misses), axis=0)
         misses = np.take_along_axis(misses, order, axis=0)
         below = np.cumsum(self.weights[order] * ~np.isnan(misses), axis=0)

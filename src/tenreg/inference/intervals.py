@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from tenreg.inference.debias import CROWDED
 from tenreg.inference.fit import ConvexFit
 from tenreg.inference.flips import Units, members, orthonormal
-from tenreg.losses import Loss
+from tenreg.losses import CoxLoss, Loss
 from tenreg.numerics.arrays import divide
 from tenreg.problem.dataset import Dataset
 
@@ -48,21 +48,23 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
         return Uncertainty(fit.coef, np.zeros(dataset.shape), freedom)
     support, matrix = coef[columns] != 0, design.columns(columns, False).rows(np.arange(rows))
     # The refit again, so that its free terms suit these columns however they were centred.
-    slopes, curvatures = loss.derivatives(
-        dataset.complete((matrix @ coef[columns])[None])[1][0], loss.targets
-    )
+    predictions = dataset.complete((matrix @ coef[columns])[None])[1]
+    (slopes,), (curvatures,) = loss.slopes(predictions)
     roots = loss.roots[0] * np.sqrt(np.maximum(curvatures, 1e-12))
     residual = divide(-slopes * loss.weights[0], roots)
-    if (fit.penalty and fit.penalty.low_rank()) or loss.couples_responses:
+    if (fit.penalty and fit.penalty.low_rank()) or loss.couples_responses or loss.takes_times:
         if (basis := _joint_basis(dataset, fit, columns)) is None:
             return None
-        features = _joint_features(loss, matrix, basis, curvatures) * roots[..., None]
+        features = _joint_features(loss, matrix, basis, curvatures)
         if loss.couples_responses:
             # Only differences between the classes can be known.
             basis -= basis.mean(axis=1, keepdims=True) * support.all(axis=1)[:, None, None]
         labels, flat = np.repeat(units.labels, responses), basis.reshape(support.size, -1)
-        stacked = features.reshape(rows * responses, -1), residual.reshape(-1, 1), labels
-        shift, spread, left = _sandwich(*stacked, flat)
+        if isinstance(loss, CoxLoss):
+            shift, spread, left = _cox_sandwich(loss, predictions, features[:, 0], labels, flat)
+        else:
+            features = (features * roots[..., None]).reshape(rows * responses, -1)
+            shift, spread, left = _sandwich(features, residual.reshape(-1, 1), labels, flat)
         center[columns] += shift.reshape(support.shape)
         errors[columns], freedom = spread.reshape(support.shape), min(freedom, left)
     else:
@@ -124,14 +126,8 @@ def _sandwich(
 
     Returns those coefficients, their standard errors, and the residual degrees of freedom.
     """
-    gram = features.T @ features
-    scales = divide(1.0, np.sqrt(gram.diagonal()))
-    values, vectors = np.linalg.eigh(gram * scales * scales[:, None])
-    kept, vectors = values > 1e-13 * values[-1], vectors * scales[:, None]
-    moves = basis @ vectors[: basis.shape[1]]
-    is_unknown = np.linalg.norm(moves[:, ~kept], axis=1) > 1e-4 * np.linalg.norm(moves, axis=1)
-    roots, variances = np.sqrt(values[kept]), 0.0
-    left, moves = features @ (vectors[:, kept] / roots), moves[:, kept] / roots
+    root, moves, is_unknown = _inverse_root(features.T @ features, basis)
+    left, variances = features @ root, 0.0
     step = left.T @ residual
     residual, units = residual - left @ step, members(labels)
     for size in {len(own) for own in units} - {0}:
@@ -139,7 +135,31 @@ def _sandwich(
         scores = _unit_scores(left[rows], residual[rows])
         variances += np.sum(np.tensordot(moves, scores, (1, 1)) ** 2, axis=1)
     errors = np.where(is_unknown[:, None], np.inf, np.sqrt(variances))
-    return moves @ step, errors, max(int(features.any(axis=1).sum() - kept.sum()), 1)
+    return moves @ step, errors, max(int(features.any(axis=1).sum() - root.shape[1]), 1)
+
+
+def _cox_sandwich(
+    loss: CoxLoss, f: np.ndarray, features: np.ndarray, labels: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """`_sandwich` for rows that the risk sets tie together. A unit's leverage is taken as usual."""
+    # The intercept comes first among the free terms, and moves no risk.
+    parts, hessian = loss.influences(f, np.delete(features, basis.shape[1], axis=1))
+    root, moves, is_unknown = _inverse_root(hessian, basis)
+    scores = np.array([parts[own].sum(axis=0) for own in members(labels)]) @ root
+    events, units = np.count_nonzero(loss.weights * loss.targets), len(scores)
+    left = max(events - root.shape[1], 1)
+    spread = np.linalg.norm(moves @ scores.T, axis=1) * np.sqrt(units / (units - 1)) * events / left
+    return moves @ scores.sum(axis=0), np.where(is_unknown, np.inf, spread), left
+
+
+def _inverse_root(gram: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a root of the inverse, the same in the coefficients, and which are unknown."""
+    scales = divide(1.0, np.sqrt(gram.diagonal().clip(0)))
+    values, vectors = np.linalg.eigh(gram * scales * scales[:, None])
+    kept, vectors = values > 1e-13 * values[-1], vectors * scales[:, None]
+    moves, roots = basis @ vectors[: basis.shape[1]], np.sqrt(values[kept])
+    is_unknown = np.linalg.norm(moves[:, ~kept], axis=1) > 1e-4 * np.linalg.norm(moves, axis=1)
+    return vectors[:, kept] / roots, moves[:, kept] / roots, is_unknown
 
 
 def _unit_scores(basis: np.ndarray, residual: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tenreg.inference.debias import refit
-from tenreg.inference.flips import Units, null_residual, residuals
+from tenreg.inference.flips import Units
 from tenreg.inference.signal import LEVEL, Evidence, find_signal
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.arrays import divide, inner, largest, per_problem
@@ -86,10 +86,7 @@ def pivotal_alpha(dataset: Dataset, choice: Choice, settings: Settings, units: U
     evidence = penalized = find_signal(source, units, seed)
     if null is not samples:
         penalized = find_signal(source, units, seed, null.loss)
-    residual, top = (
-        null_residual(null.loss),
-        float(fold_alpha_max(problem, penalty, exact=False)[0]),
-    )
+    residual, top = null.loss.empty_residual(), fold_alpha_max(problem, penalty, exact=False).item()
     sigma, level = spread(samples, residual), noise_level(null, penalty, residual, units, seed)
     if not penalized.finds_signal:
         alpha = max(level, top * (1 if penalty.certified else 1.5))
@@ -99,11 +96,11 @@ def pivotal_alpha(dataset: Dataset, choice: Choice, settings: Settings, units: U
         # The signal inflates its own flips, so a level from those may lie above it.
         fit = solution = solve(problem, penalty, min(level, FIRST_SHARE * top), rough, solution)
         freedom = 0.0
-        if problem.loss.is_quadratic and solution.coef.any():
+        if not problem.loss.takes_classes and solution.coef.any():
             # The convex fit's residuals hold the signal that it shrank away; a refit's do not.
             (debiased,) = refit(problem, penalty, [solution])
             fit, freedom = debiased.solution, debiased.freedom[0]
-        residual = residuals(problem.loss, fit.predictions)
+        residual = problem.loss.residuals(fit.predictions)
         before, sigma = sigma, spread(problem, residual, freedom)
         level = max(level * sigma / before, 1e-6 * top)
         if sigma > 0.98 * before or level <= 1e-6 * top:
@@ -111,7 +108,7 @@ def pivotal_alpha(dataset: Dataset, choice: Choice, settings: Settings, units: U
     if level > 1e-6 * top:
         # Without the signal, the noise may be spread differently over samples and responses.
         if samples is not problem:
-            residual = residuals(samples.loss, samples.complete(fit.coef, np.zeros(1, int))[1])
+            residual = samples.loss.residuals(samples.complete(fit.coef, np.zeros(1, int))[1])
         residual *= sigma / spread(samples, residual)
         level = noise_level(null, penalty, residual, units, seed)
     return Pivotal(min(level, WEAK_SIGNAL_SHARE * top), unit * sigma, evidence, solution)

@@ -15,7 +15,6 @@ from tenreg.inference.flips import (
     Scores,
     Shuffles,
     Units,
-    null_residual,
 )
 from tenreg.losses import Loss
 from tenreg.numerics.arrays import divide
@@ -61,8 +60,9 @@ class Evidence:
 
 def tamed(loss: Loss) -> np.ndarray:
     """Return the null residual with responses of like size, and no value far beyond the rest."""
-    residual, seen = null_residual(loss), np.broadcast_to(loss.weights[0] > 0, loss.targets.shape)
-    residual *= np.linalg.norm(residual, axis=0) > 1e-12 * np.linalg.norm(loss.targets, axis=0)
+    residual = loss.empty_residual()
+    seen = np.broadcast_to(loss.weights[0] > 0, residual.shape)
+    residual *= np.linalg.norm(residual, axis=0) > 1e-12 * np.linalg.norm(loss.surrogate, axis=0)
     counts = seen.sum(axis=0)
     for _ in range(8 * loss.is_quadratic):
         sizes = np.sort(np.where(seen, np.abs(residual), np.inf), axis=0)

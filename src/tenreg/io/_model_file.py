@@ -16,7 +16,7 @@ from tenreg.io._model_encode import Encoder
 from tenreg.io._model_migrations import migrate
 from tenreg.numerics.memory import check_memory
 
-FORMAT, VERSION = "tenreg-model", 4
+FORMAT, VERSION = "tenreg-model", 5
 _MANIFEST = "model.json"
 _NAME_OFFSET = 30  # Where a zip file names its first member.
 _KIND = "a tenreg model (it is damaged, or some other file)"

@@ -19,7 +19,7 @@ _SEARCH_RESULTS = (
 
 def migrate(model: Any, version: int) -> None:
     """Bring a model that was read from a file of some `version` up to date, in place."""
-    for step in (_from_version_1, _from_version_2, _from_version_3)[version - 1 :]:
+    for step in (_from_version_1, _from_version_2, _from_version_3, _from_version_4)[version - 1 :]:
         step(model)
 
 
@@ -92,3 +92,10 @@ def _from_version_3(model: Any) -> None:
     spent = np.count_nonzero(model.coef_, axis=(0, 1))
     errors = np.sqrt(spent / periods), np.full(count, periods**-0.5)
     model.spread_ = class_of("spread", RECORDS)(np.ones(count), *errors, np.inf)
+
+
+def _from_version_4(model: Any) -> None:
+    """A tensor regressor's loss was the squared error."""
+    if hasattr(model, "huber_scale"):
+        for own in (model, getattr(model, "best_estimator_", model)):
+            own.loss_, own.has_offset_ = "squared", False

@@ -3,18 +3,24 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tenreg.designs.folds import Folds
 from tenreg.losses.batch import LossBatch, NewtonBatch, by_response
-from tenreg.numerics.arrays import Array, divide, sum_squares
+from tenreg.losses.scores import regression_scores
+from tenreg.numerics.arrays import Array, divide, sum_squares, total
 from tenreg.numerics.spectral import svd
 
 # The top singular value of noise explains up to twice its share of parameters, so the usual
 # price of 2 admits spurious ranks. 8/3 is the optimal hard threshold (Gavish and Donoho 2014).
 PRICE_PER_PARAMETER = 8 / 3
+
+
+def first_position(is_wrong: np.ndarray) -> tuple[int, ...] | None:
+    """Return where an array is first true, if it is anywhere."""
+    return tuple(np.argwhere(is_wrong)[0].tolist()) if is_wrong.any() else None
 
 
 @dataclass(frozen=True)
@@ -33,17 +39,23 @@ class Loss(ABC):
     free : (1 or responses, rows, terms) array
         The columns that are fitted without penalty.
     observed : (rows, responses) array of bool, or None if all are
+    offset : (rows, 1 or responses) array or None
+        A known part of `f`. The predictions that the other layers pass around leave it out.
     """
 
     targets: np.ndarray
     folds: Folds
     free: np.ndarray
     observed: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     #: What summaries call the mean of `score`.
     error_name: ClassVar[str] = "loss"
     #: Whether y holds class labels, which become indicator columns.
     takes_classes: ClassVar[bool] = False
+    #: Whether y holds events and their times. Each row's loss then depends on the other rows.
+    takes_times: ClassVar[bool] = False
+    takes_offset: ClassVar[bool] = False
     #: Whether the loss is least squares, so that Gram matrices and a noise level describe it.
     is_quadratic: ClassVar[bool] = False
     #: A move of d in a prediction changes the curvature by a factor of at most ``exp(rate * d)``.
@@ -53,21 +65,36 @@ class Loss(ABC):
     is_below_pearson: ClassVar[bool] = False
     #: The smallest share of `alpha_max` that a grid extends itself to.
     grid_floor: ClassVar[float] = 1e-3
+    #: The power of y that varies about as much at every mean.
+    stabilizing_power: ClassVar[float] = 1.0
+    #: What `evaluate` reports, from `measured` and `means`. The first score decides.
+    scores = staticmethod(regression_scores)
+
+    @classmethod
+    def of(cls, *arguments: Any) -> Self:
+        """Return the loss of a user's data, given the attributes above."""
+        return cls(*arguments)
 
     @staticmethod
+    def check(y: np.ndarray) -> None:
+        """Raise ValueError for responses outside the loss's range. NaN marks a missing one."""
+        return
+
     @abstractmethod
-    def value(f: Array, y: Array) -> Array:
+    def value(self, f: Array, y: Array) -> Array:
         """Return the loss of each entry, or of each row if responses are coupled; not negative."""
 
-    @staticmethod
     @abstractmethod
-    def derivatives(f: Array, y: Array) -> tuple[Array, Array]:
+    def derivatives(self, f: Array, y: Array) -> tuple[Array, Array]:
         """Return the derivative and the curvature, entry by entry."""
 
-    @staticmethod
     @abstractmethod
-    def conjugate(u: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def conjugate(self, u: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Return the largest ``u f - value(f, y)``, shaped like `value`."""
+
+    def bounded_value(self, f: Array, y: Array) -> Array:
+        """Return `value` without any part from gross errors, which would swamp all tolerances."""
+        return self.value(f, y)
 
     @staticmethod
     def mean(f: Array) -> Array:
@@ -76,7 +103,7 @@ class Loss(ABC):
 
     def score(self, f: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Return the held-out error, shaped like `value`."""
-        return self.value(f, y)
+        return self.bounded_value(f, y)
 
     @property
     def curvature_bound(self) -> float:
@@ -117,6 +144,21 @@ class Loss(ABC):
     def typical_curvature(self) -> float:
         """The curvature that first steps and grids assume."""
         return min(self.curvature_bound, 1.0)
+
+    @property
+    def typical_prediction(self) -> np.ndarray:
+        """The constant for each response from which the search for the free terms starts."""
+        return np.zeros(1)
+
+    @property
+    def surrogate(self) -> np.ndarray:
+        """The responses as least squares should see them, where it stands in for the loss."""
+        return self.targets
+
+    @property
+    def measured(self) -> np.ndarray:
+        """The responses, with NaN for missing ones."""
+        return np.where(True if self.observed is None else self.observed, self.targets, np.nan)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -167,7 +209,20 @@ class Loss(ABC):
             folds=Folds.whole(weights),
             free=self.free[:, rows],
             observed=None if self.observed is None else self.observed[rows],
+            offset=None if self.offset is None else self.offset[rows],
         )
+
+    def whole(self) -> Self:
+        """Return the loss of the one fold that trains on all the samples."""
+        return replace(self, folds=Folds.whole(self.folds.weights))
+
+    def softened(self, usual: np.ndarray) -> np.ndarray:
+        """Return the targets, moved toward the `usual` by each row's leverage (Firth 1993).
+
+        A level of a confounder then counts as if it had one more sample of the usual kind.
+        """
+        leverage = np.sum(self.whole().free_basis[0][0] ** 2, axis=2).T
+        return (self.targets + leverage * usual) / (1 + leverage)
 
     def with_free(self, columns: np.ndarray) -> Self:
         """Return the loss with more free columns, shaped like `free`."""
@@ -180,11 +235,45 @@ class Loss(ABC):
         basis = self.conditioned_free
         return by_response(basis, by_response(basis.mT, self.weights * columns))
 
-    def errors(self, predictions: np.ndarray) -> np.ndarray:
+    def shifted(self, f: np.ndarray) -> np.ndarray:
+        """Return what `value` takes for ``(folds, rows, responses)`` predictions."""
+        return f if self.offset is None else f + self.offset
+
+    def means(self, f: np.ndarray) -> np.ndarray:
+        """Return the expected responses of each row."""
+        return self.mean(self.shifted(f))
+
+    def slopes(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `derivatives` at each fold's predictions."""
+        return self.derivatives(self.shifted(f), self.targets)
+
+    def errors(self, f: np.ndarray) -> np.ndarray:
         """Return the `score` of each row's observed responses."""
-        scores = self.score(predictions, self.targets)
+        scores = self.score(self.shifted(f), self.targets)
         return scores if self.observed is None else scores * self.observed
 
-    def values(self, predictions: np.ndarray) -> np.ndarray:
-        """Return the loss of each fold's predictions, free terms included."""
-        return np.sum(self.weights * self.value(predictions, self.targets), axis=(1, 2))
+    def values(self, f: np.ndarray) -> np.ndarray:
+        """Return the bounded loss of each fold's predictions, free terms included."""
+        return total(self.weights * self.bounded_value(self.shifted(f), self.targets))
+
+    def objective(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each fold's whole loss, and the derivative of each entry's."""
+        f = self.shifted(f)
+        slopes = self.derivatives(f, self.targets)[0]
+        return total(self.weights * self.value(f, self.targets)), slopes
+
+    def residuals(self, f: np.ndarray) -> np.ndarray:
+        """Return minus the derivative in the only fold; zero where a response is missing."""
+        return -self.slopes(f)[0][0] * (self.weights[0] > 0)
+
+    def empty_predictions(self) -> np.ndarray:
+        """Return each fold's predictions from the free terms alone."""
+        zeros = np.zeros((len(self.weights), *self.targets.shape))
+        if not self.free.shape[2]:
+            return zeros
+        free = self.batch(np.arange(len(zeros)), zeros).free_terms(zeros)
+        return by_response(self.free[None], free)
+
+    def empty_residual(self) -> np.ndarray:
+        """Return the `residuals` of the free terms alone."""
+        return self.residuals(self.empty_predictions())

@@ -53,17 +53,16 @@ class LossBatch(ABC):
         """Bound the second derivative along a change of image, from the last `residual`."""
 
     @abstractmethod
-    def whitened(self, changes: Array) -> Array:
-        """Weigh changes in one response's prediction so that inner products give the Hessian."""
-
     def hessian(self, columns: np.ndarray) -> np.ndarray:
         """Return the only problem's Hessian in the coefficients of ``(rows, width)`` columns."""
-        rows = self.whitened(columns[None].copy())[0]
-        return rows.T @ rows
 
     @abstractmethod
     def value(self, image: Array) -> np.ndarray:
-        """Return the loss; call after `residual` of the same image."""
+        """Return the loss less its `excess`; call after `residual` of the same image."""
+
+    def excess(self, image: Array) -> np.ndarray | float:
+        """Return what `Loss.bounded_value` leaves out."""
+        return 0.0
 
     @abstractmethod
     def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -107,6 +106,13 @@ def over_responses(values: Array) -> Array:
     return values @ like(np.ones((values.shape[-1], 1)), values)
 
 
+def eliminate(hessian: np.ndarray, count: int) -> np.ndarray:
+    """Return the Hessian of the later coefficients, if the first `count` follow them freely."""
+    # A shift that changes no loss, as of all classes alike, makes their own Hessian singular.
+    inverse = np.linalg.pinv(hessian[:count, :count], 1e-6, hermitian=True)
+    return hessian[count:, count:] - hessian[count:, :count] @ inverse @ hessian[:count, count:]
+
+
 class NewtonBatch(LossBatch):
     """Any `Loss`, with its free terms found by Newton's method.
 
@@ -114,7 +120,7 @@ class NewtonBatch(LossBatch):
     it must not count as curvature.
     """
 
-    per_problem = ("weights", "basis", "solve", "free", "bend")
+    per_problem: ClassVar[tuple[str, ...]] = ("weights", "basis", "solve", "free", "bend")
 
     def __init__(self, loss: Any, folds: np.ndarray, reference: Array) -> None:
         self.loss, self.coupled = loss, loss.couples_responses
@@ -126,7 +132,10 @@ class NewtonBatch(LossBatch):
         # The free terms of the last call start the next one, which then needs a step or two.
         shape = len(folds), self.basis.shape[3], self.targets.shape[1]
         self.free = like(np.zeros(shape), reference)
+        if loss.typical_prediction.any():
+            self.free += self._explained(like(loss.typical_prediction, reference))
         self.bend = like(np.zeros((1, 1, 1)), reference)
+        self.offset = None if loss.offset is None else like(loss.offset, reference)
 
     def _explained(self, prediction: Array) -> Array:
         """Return the least-squares fit of the free terms to a prediction."""
@@ -138,10 +147,15 @@ class NewtonBatch(LossBatch):
         return prediction
 
     def _prediction(self, image: Array) -> Array:
-        return image + by_response(self.basis, self.free) if self.free.shape[1] else image
+        f = image + by_response(self.basis, self.free) if self.free.shape[1] else image
+        return self._shifted(f)
+
+    def _shifted(self, f: Array) -> Array:
+        return f if self.offset is None else f + self.offset
 
     def residual(self, image: Array, rough: bool = False) -> Array:
-        enough = 1e-6 if is_single(image) else 1e-14
+        rounding = 1e-6 if is_single(image) else 1e-14
+        enough = rounding * self.loss.typical_curvature
         for _ in range(100):
             slope, self.bend = self.loss.derivatives(self._prediction(image), self.targets)
             residual = -self.weights * slope
@@ -152,7 +166,7 @@ class NewtonBatch(LossBatch):
                 break
             change, reach = self._newton_step(correlation, enough)
             # After so short a step, the derivative is right to first order.
-            if reach <= (ROUGH_REACH if rough else enough**0.5):
+            if reach <= (ROUGH_REACH if rough else rounding**0.5):
                 return residual - self.weights * self.bend * self._felt(change)
         return residual
 
@@ -160,11 +174,14 @@ class NewtonBatch(LossBatch):
         """Return a change in the predictions, less the common shift that coupled ones ignore."""
         return change - over_responses(self.bend * change) if self.coupled else change
 
-    def _newton_step(self, correlation: Array, damping: float) -> tuple[Array, float]:
-        """Improve the free terms; return the change in the predictions, and a bound on it."""
+    def _free_hessian(self) -> Array:
+        """Return that of each response's free terms."""
+        return ((self.weights * self.bend).mT[..., None] * self.basis).mT @ self.basis
+
+    def _direction(self, correlation: Array, damping: float) -> Array:
+        """Return Newton's whole step on the free terms."""
         xp, (problems, terms, responses) = namespace(correlation), correlation.shape
-        columns = (self.weights * self.bend).mT[..., None] * self.basis
-        hessian = columns.mT @ self.basis + like(damping * np.eye(terms), correlation)
+        hessian = self._free_hessian() + like(damping * np.eye(terms), correlation)
         if self.coupled:
             flat = (problems, responses * terms, -1)
             same = like(np.eye(responses)[:, None, :, None], correlation)
@@ -173,10 +190,12 @@ class NewtonBatch(LossBatch):
             hessian = hessian - across @ (self.weights * across.mT)
             step = xp.linalg.solve(hessian, xp.reshape(correlation.mT, flat))
             step = xp.reshape(step, (problems, responses, terms)).mT
-            if self.basis.shape[1] == 1:
-                step = step - xp.mean(step, axis=2, keepdims=True)
-        else:
-            step = xp.linalg.solve(hessian, correlation.mT[..., None])[..., 0].mT
+            return step - xp.mean(step, axis=2, keepdims=True) * (self.basis.shape[1] == 1)
+        return xp.linalg.solve(hessian, correlation.mT[..., None])[..., 0].mT
+
+    def _newton_step(self, correlation: Array, damping: float) -> tuple[Array, float]:
+        """Improve the free terms; return the change in the predictions, and a bound on it."""
+        step = self._direction(correlation, damping)
         # Curvature changes by at most e**reach along the step, so this length surely descends.
         change = by_response(self.basis, step)
         reach = (1 + self.coupled) * self.loss.curvature_rate * largest(abs(change)) + 1e-300
@@ -194,40 +213,36 @@ class NewtonBatch(LossBatch):
             change = change - per_problem(shift, change) * first
         growth = xp.exp(xp.minimum(self.loss.curvature_rate * abs(change), like(30.0, change)))
         bound = like(1.0 if self.coupled else self.loss.curvature_bound, change)
-        bend = xp.minimum((self.bend + 1e-9) * growth, bound)
+        bend = xp.minimum((self.bend + 1e-9 * self.loss.typical_curvature) * growth, bound)
         return inner(self.weights * bend * change, change)
-
-    def whitened(self, changes: Array) -> Array:
-        roots = np.sqrt(self.weights * self.bend)
-        free = np.linalg.qr(roots * self.basis[:, 0])[0]
-        changes *= roots
-        return changes - free @ (free.mT @ changes)
 
     def hessian(self, columns: np.ndarray) -> np.ndarray:
         if not self.coupled:
-            return super().hessian(columns)
+            roots = np.sqrt(self.weights * self.bend)[0]
+            free, rows = np.linalg.qr(roots * self.basis[0, 0])[0], roots * columns
+            rows -= free @ (free.T @ rows)
+            return rows.T @ rows
         weights, bend, free = self.weights[0], self.bend[0], self.basis[0, 0]
         both, classes = np.hstack([free, columns]) * np.sqrt(weights), bend.shape[1]
         across = (both[:, :, None] * bend[:, None]).reshape(len(both), -1).astype(float)
-        hessian, start = -across.T @ across, free.shape[1] * classes
+        hessian = -across.T @ across
         for k in range(classes):
             hessian[k::classes, k::classes] += across[:, k::classes].T @ both
-        # The free terms follow the others. Shifting all their classes alike changes nothing.
-        inverse = np.linalg.pinv(hessian[:start, :start], 1e-6, hermitian=True)
-        return hessian[start:, start:] - hessian[start:, :start] @ inverse @ hessian[:start, start:]
+        return eliminate(hessian, free.shape[1] * classes)
 
     def value(self, image: Array) -> np.ndarray:
-        return total(self.weights * self.loss.value(self._prediction(image), self.targets))
+        return total(self.weights * self.loss.bounded_value(self._prediction(image), self.targets))
 
     def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        if self.loss.is_below_pearson:
+        loss, f = self.loss, self._prediction(image)
+        if loss.is_below_pearson:
             # Near the optimum this bound is tight, and it takes no logarithms.
-            slope, bend = self.loss.derivatives(self._prediction(image), self.targets)
+            slope, bend = loss.derivatives(f, self.targets)
             pearson = inner(self.weights * slope, slope / at_least(bend, 1e-30))
             if np.all((1 - scale) * np.maximum(pearson, value) < NEAR * value):
                 return (1 - scale) ** 2 * pearson / (2 * scale)
         # The three terms nearly cancel, so they need the digits of float64.
-        loss, f = self.loss, to_numpy(self._prediction(image)).astype(float, copy=False)
+        f = to_numpy(f).astype(float, copy=False)
         dual = scale[:, None, None] * loss.derivatives(f, loss.targets)[0]
         paired = over_responses(dual * f) if self.coupled else dual * f
         gaps = loss.value(f, loss.targets) + loss.conjugate(dual, loss.targets) - paired

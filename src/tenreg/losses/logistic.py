@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.special import entr
 
-from tenreg.designs.folds import Folds
 from tenreg.losses.base import Loss
-from tenreg.losses.batch import by_response, over_responses
+from tenreg.losses.batch import over_responses
+from tenreg.losses.scores import class_scores
 from tenreg.numerics.arrays import Array, at_least, divide, namespace
 
 # Newton's method passes these log-odds if the free terms separate the classes, and seldom else.
@@ -38,6 +38,7 @@ class LogisticLoss(Loss):
 
     error_name = "cross-entropy"
     takes_classes = is_below_pearson = True
+    scores = staticmethod(class_scores)
 
     @staticmethod
     def mean(f: Array) -> Array:
@@ -46,21 +47,18 @@ class LogisticLoss(Loss):
         odds = _odds(f)[0]
         return odds / over_responses(odds)
 
-    @staticmethod
-    def value(f: Array, y: Array) -> Array:
+    def value(self, f: Array, y: Array) -> Array:
         xp = namespace(f)
         if f.shape[-1] == 1:
             return at_least(f, 0.0) - f * y + xp.log1p(xp.exp(-abs(f)))
         odds, top = _odds(f)
         return top - over_responses(f * y) + xp.log(over_responses(odds))
 
-    @staticmethod
-    def derivatives(f: Array, y: Array) -> tuple[Array, Array]:
-        fitted = LogisticLoss.mean(f)
+    def derivatives(self, f: Array, y: Array) -> tuple[Array, Array]:
+        fitted = self.mean(f)
         return fitted - y, fitted if f.shape[-1] > 1 else fitted * (1 - fitted)
 
-    @staticmethod
-    def conjugate(u: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def conjugate(self, u: np.ndarray, y: np.ndarray) -> np.ndarray:
         return -over_responses(entr(per_class(np.clip(u + y, 0, 1), 1.0)))
 
     @property
@@ -76,22 +74,14 @@ class LogisticLoss(Loss):
         return per_class(self.targets, 1.0).argmax(axis=1)
 
     def with_finite_optimum(self) -> Self:
-        """Soften the labels by each row's leverage, as Firth (1993) does, if confounders separate.
-
-        A level of a confounder then counts as if it had one more sample of the usual mix.
-        """
+        """Soften the labels if confounders separate the classes."""
         if self.free.shape[2] < 2:
             return self
-        folds = np.arange(len(self.weights))
-        zeros = np.zeros((len(folds), *self.targets.shape))
-        logits = by_response(self.free[None], self.batch(folds, zeros).free_terms(zeros))
+        logits = self.empty_predictions()
         suspects = np.ptp(per_class(logits), axis=2).max(axis=1) > SUSPECT_ODDS
         if not any(self._is_separated(shares > 0) for shares in self.folds.shares[suspects]):
             return self
-        whole = replace(self, folds=Folds.whole(self.folds.weights))
-        leverage = np.sum(whole.free_basis[0][0, 0] ** 2, axis=1, keepdims=True)
-        usual = whole.folds.shares @ self.targets
-        return replace(self, targets=(self.targets + leverage * usual) / (1 + leverage))
+        return replace(self, targets=self.softened(self.whole().folds.shares @ self.targets))
 
     def _is_separated(self, rows: np.ndarray) -> bool:
         """Say whether some free terms favour these rows' own classes and never another."""

@@ -19,16 +19,13 @@ class SquaredLoss(Loss):
     curvature_rate = 0.0
     grid_floor = 1e-9
 
-    @staticmethod
-    def value(f: Array, y: Array) -> Array:
+    def value(self, f: Array, y: Array) -> Array:
         return (f - y) ** 2 / 2
 
-    @staticmethod
-    def derivatives(f: Array, y: Array) -> tuple[Array, Array]:
+    def derivatives(self, f: Array, y: Array) -> tuple[Array, Array]:
         return f - y, namespace(f).ones_like(f)
 
-    @staticmethod
-    def conjugate(u: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def conjugate(self, u: np.ndarray, y: np.ndarray) -> np.ndarray:
         return u * (y + u / 2)
 
     def score(self, f: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -88,8 +85,9 @@ class SquaredBatch(LossBatch):
     def curvature(self, change: Array) -> np.ndarray:
         return inner(change, change)
 
-    def whitened(self, changes: Array) -> Array:
-        return self.image(changes)
+    def hessian(self, columns: np.ndarray) -> np.ndarray:
+        rows = self.image(columns[None].copy())[0]
+        return rows.T @ rows
 
     def value(self, image: Array) -> np.ndarray:
         return self.curvature(self.target - image) / 2

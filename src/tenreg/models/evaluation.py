@@ -28,9 +28,10 @@ class Evaluation:
     probabilities : ndarray of shape (n, classes) or None
     classes : ndarray or None
     scores : DataFrame
-        A row for the model and for each baseline. The columns are `rmse` and `r2`, or `log_loss`,
-        `auc` and `balanced_accuracy`; and `excess`, by which the first of those exceeds the
-        model's. Each is followed by its standard error, as in `rmse_se`.
+        A row for the model and for each baseline. The columns are `rmse` and `r2`, after `mae`
+        under Huber's loss; `deviance` and `d2` for counts; `concordance` for survival; or
+        `log_loss`, `auc` and `balanced_accuracy`. `excess` is by how much the first of those is
+        worse than the model's. Each is followed by its standard error, as in `rmse_se`.
     held_out : HeldOut
         The predictions beside the responses, as plots take them.
     notes : list of str
@@ -76,6 +77,10 @@ class Evaluation:
 
 _NAMES = {name: f"the {name}" for name in ("empty model", "confounders alone", "main effects")}
 _TITLES = {
+    "mae": "Mean absolute error",
+    "deviance": "Deviance",
+    "d2": "D²",
+    "concordance": "Concordance",
     "rmse": "RMSE",
     "r2": "R²",
     "log_loss": "Log loss",
@@ -114,11 +119,12 @@ def score_table(
     # Reweighting G units gives a variance that is too small by a factor (G - 1) / (G + 1).
     count, rows = len(np.unique(units)), {}
     factor, error = np.sqrt((count + 1) / max(count - 1, 1)), next(iter(results["model"]))
+    worse = -1 if error == "concordance" else 1
     for name, scores in results.items():
         rows[name] = {
             key: number
             for score, values in (
-                scores | {"excess": scores[error] - results["model"][error]}
+                scores | {"excess": worse * (scores[error] - results["model"][error])}
             ).items()
             for key, number in ((score, values[0]), (f"{score}_se", factor * values[1:].std()))
         }

@@ -13,8 +13,12 @@ from sklearn import config_context
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from tenreg.losses import PoissonLoss
+from tenreg.losses.scores import count_scores, survival_scores
 from tenreg.models.inputs.data import checked_weights, numeric_responses
+from tenreg.models.inputs.frames import on_host
 from tenreg.models.inputs.labels import align, same_samples, unlabel
+from tenreg.models.inputs.survival import events_and_times
 
 
 def _columns(
@@ -53,33 +57,59 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
     )
 
 
+def d2_poisson_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """Return the mean of the responses' shares of the Poisson deviance that are explained."""
+    truth, predicted, weights = _columns(y_true, y_pred, sample_weight)
+    if truth.any():
+        PoissonLoss.check(truth)
+    truth = np.where(weights > 0, truth, np.nan)
+    return count_scores(truth, predicted, weights.max(axis=1)[None])["d2"].item()
+
+
+def concordance(y_true: Any, risks: Any, *, sample_weight: Any = None) -> float:
+    """Return how often an event had a higher risk than a sample that outlived it (Harrell's C)."""
+    truth = events_and_times(same_samples(risks, y_true, "y"))
+    risks = numeric_responses(np.asarray(on_host(risks))).reshape(-1, 1)
+    if len(truth) != len(risks):
+        raise ValueError(f"y has {len(truth)} samples, but there are {len(risks)} risks.")
+    weights = checked_weights(sample_weight, len(truth))[None]
+    return survival_scores(truth, risks, weights)["concordance"].item()
+
+
 @dataclass(frozen=True)
 class _Scorer:
     score: Any
 
     def __call__(
-        self, model: Any, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        confounders: Any = None,
+        offset: Any = None,
     ) -> float:
-        if confounders is not None:
+        beside = {"confounders": confounders, "offset": offset}
+        if beside := {name: value for name, value in beside.items() if value is not None}:
             # scikit-learn's scorers pass a model nothing but X.
-            model = _Adjusted(model, confounders)
+            model = _Adjusted(model, beside)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         with config_context(enable_metadata_routing=False):
             return float(self.score(model, X, y, **weights))
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner="scorer")
-        for name in ("sample_weight", "confounders"):
+        for name in ("sample_weight", "confounders", "offset"):
             request.score.add_request(param=name, alias=True)
         return request
 
 
 @dataclass(frozen=True)
 class _Adjusted:
-    """A model whose predictions are given the confounders."""
+    """A model whose predictions are given the confounders and the offset."""
 
     model: Any
-    confounders: Any
+    beside: dict[str, Any]
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.model, name)
@@ -89,7 +119,7 @@ class _Adjusted:
         @wraps(found)
         def respond(X: Any) -> Any:
             with config_context(enable_metadata_routing=True):
-                return found(X, confounders=self.confounders)
+                return found(X, **self.beside)
 
         return respond
 
@@ -97,7 +127,8 @@ class _Adjusted:
 def scorer(scoring: Any) -> Any:
     """Return one of scikit-learn's scorers, such as "roc_auc", so that it takes `confounders`.
 
-    With metadata routing enabled, searches and `cross_validate` pass it those of each fold.
+    With metadata routing enabled, searches and `cross_validate` pass it those of each fold, and its
+    `offset`.
     """
     return _Scorer(get_scorer(scoring))
 

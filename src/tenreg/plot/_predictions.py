@@ -6,7 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.metrics import roc_curve
 
+from tenreg.designs.folds import Folds
 from tenreg.inference.held_out import HeldOut
+from tenreg.losses import CoxLoss
 from tenreg.losses.logistic import per_class
 from tenreg.numerics.arrays import divide
 from tenreg.plot._canvas import ACCENT, MAIN, MUTED, Panels, one_axes, panels, text
@@ -14,6 +16,8 @@ from tenreg.plot._canvas import ACCENT, MAIN, MUTED, Panels, one_axes, panels, t
 _MOST_POINTS, _MOST_CURVES, _BINS = 2000, 6, 8
 # A sample stands out if its error is this many times the median error, or its class this unlikely.
 _FAR, _UNLIKELY = 4.5, 0.05
+# Or if its deviance residual, which is about Gaussian, is this large.
+_FAR_DEVIANCE = 3.0
 
 
 def _held_out(source: Any) -> tuple[HeldOut, Any]:
@@ -27,10 +31,14 @@ def _held_out(source: Any) -> tuple[HeldOut, Any]:
 def predictions(source: Any, *, axes: Panels = None) -> np.ndarray:
     """Draw held-out predictions against the measurements, and their residuals.
 
-    For classes, draw ROC curves and calibration. `source` is a fitted CV estimator, or the result
-    of `evaluate`. Several responses are each standardized, and drawn together.
+    For classes, draw ROC curves and calibration; for survival, the curves of each third of the
+    risks, and the times. `source` is a fitted CV estimator, or the result of `evaluate`. Several
+    responses are each standardized, and drawn together.
     """
     (held_out, classes), drawn = _held_out(source), panels(axes, 2, size=(4.0, 3.4))
+    if held_out.is_survival:
+        _survival(drawn[0], drawn[1], held_out)
+        return drawn
     if classes is None:
         _scatter(drawn[0], drawn[1], *_standardized(held_out))
         return drawn
@@ -49,8 +57,30 @@ def predictions(source: Any, *, axes: Panels = None) -> np.ndarray:
     return drawn
 
 
-def _standardized(held_out: HeldOut) -> tuple[np.ndarray, np.ndarray]:
-    measured, predicted = held_out.measured, held_out.predicted
+def _survival(left: Axes, right: Axes, held_out: HeldOut) -> None:
+    (events, times), risks = held_out.measured.T, held_out.predicted[:, 0]
+    thirds = np.searchsorted(np.quantile(risks, [1 / 3, 2 / 3]), risks)
+    for third in np.unique(thirds):
+        own = thirds == third
+        steps, at = np.unique(times[own], return_inverse=True)
+        seen, ended = (np.bincount(at, (held_out.weights * part)[own]) for part in (1, events))
+        # Kaplan and Meier's estimate.
+        curve = np.cumprod(1 - divide(ended, seen[::-1].cumsum()[::-1]))
+        name, color = (("low", MAIN), ("middle", MUTED), ("high", ACCENT))[third]
+        label = f"{name} risk" if thirds.any() else "all samples"
+        left.step(np.r_[0, steps], np.r_[1, curve], where="post", color=color, label=label)
+    left.set(xlabel="time", ylabel="share without an event", ylim=(0, 1.03))
+    shown = np.random.default_rng(0).permutation(len(risks))[:_MOST_POINTS]
+    for kind, name, color in (0, "censored", MUTED), (1, "event", MAIN):
+        own = shown[events[shown] == kind]
+        right.scatter(risks[own], times[own], 12, color, alpha=0.6, lw=0, label=name)
+    right.set(xlabel="predicted log hazard ratio", ylabel="time")
+    for ax in (left, right):
+        ax.legend(frameon=False, fontsize=8)
+
+
+def _standardized(held_out: HeldOut, power: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    measured, predicted = held_out.measured**power, held_out.predicted**power
     if measured.shape[1] == 1:
         return measured, predicted
     seen: Any = np.ma.masked_invalid(measured)
@@ -86,8 +116,14 @@ def _calibration(ax: Axes, truth: np.ndarray, fitted: np.ndarray) -> None:
 def _errors(source: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the samples, the error of each, and which of them stand out."""
     held_out, classes = _held_out(source)
+    if held_out.is_survival:
+        rows = len(held_out.samples)
+        loss = CoxLoss.of(held_out.measured, Folds.whole(held_out.weights), np.ones((1, rows, 1)))
+        deviances = 2 * loss.value(loss.shifted(held_out.predicted[None]), loss.targets)
+        errors = np.sqrt(deviances.ravel().clip(0))
+        return held_out.samples, errors, errors > _FAR_DEVIANCE
     if classes is None:
-        squares = np.ma.masked_invalid(np.subtract(*_standardized(held_out)) ** 2)
+        squares = np.ma.masked_invalid(np.subtract(*_standardized(held_out, held_out.power)) ** 2)
         errors = np.sqrt(squares.mean(axis=1).filled(0))
         # Means over many responses vary less, so a smaller multiple is already far out.
         multiple = 1 + (_FAR - 1) / min(squares.shape[1], 8) ** 0.5

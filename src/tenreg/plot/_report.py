@@ -229,6 +229,8 @@ def _prediction_sections(model: Any, evaluation: Any) -> Iterator[_Section]:
         "so they look a little better than new ones would."
     )
     title = "ROC and calibration" if hasattr(model, "classes_") else "Predicted against measured"
+    if (evaluation.held_out if evaluation else model.held_out_).is_survival:
+        title = "Survival by predicted risk"
     yield _Section(title, origin, lambda figure: predictions(source, axes=figure))
     far = outlying_samples(source)
     yield _Section(

@@ -19,6 +19,7 @@ def relative_gap(
     alpha: Any,
     empty: Any,
     other_gap: Any = np.inf,
+    excess: Any = 0.0,
 ) -> Any:
     """Return ``(primal - dual) / primal`` for ``smooth(T) + alpha * R(T)``, per problem.
 
@@ -38,11 +39,16 @@ def relative_gap(
         The objective at ``T = 0``.
     other_gap
         The absolute gap at another dual point. The better of the two counts.
+    excess
+        A linear part of the loss that `smooth` and `slack` leave out. The result holds for the
+        objective with it, and for that without.
     """
     outside = dual_norm > alpha
     scale = np.where(outside, alpha / np.where(outside, dual_norm, 1.0), 1.0)
-    gap = np.minimum(slack(scale) + alpha * penalty - scale * alignment, other_gap)
-    return relative(gap, smooth + alpha * penalty, empty)
+    gap, objective = slack(scale) + alpha * penalty - scale * alignment, smooth + alpha * penalty
+    if np.any(excess):
+        gap = np.maximum(gap, (gap + (1 - scale) * excess) * objective / (objective + excess))
+    return relative(np.minimum(gap, other_gap), objective, empty)
 
 
 def relative(gap: Any, objective: Any, empty: Any) -> Any:

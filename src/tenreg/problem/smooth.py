@@ -94,7 +94,11 @@ class Smooth(ABC):
         placed = like(coef.reshape(len(coef), self.width, -1), self.reference)
         image = self.image(placed)
         correlation = to_numpy(self.correlation(placed, image)).reshape(coef.shape)
-        return self.value(placed, image), correlation
+        return self.value(placed, image) + self.excess(image), correlation
+
+    def excess(self, image: Array) -> np.ndarray | float:
+        """Return the part of gross errors' loss that `value` and `slack` leave out."""
+        return 0.0
 
     def slack(self, coef: Array, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """Return the Fenchel-Young gap at the scaled residual, given the `value`."""
@@ -134,8 +138,8 @@ class RowSmooth(Smooth):
     def block_hessians(self, blocks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         scaled = self.scaled(blocks.reshape(len(blocks), -1, 1)).reshape(blocks.shape)
         for at, (active, rows) in enumerate(self.design.block_predictions(scaled)):
-            rows = self.loss.take(np.array([at])).whitened(rows[None])[0]
-            yield active, self._with_ridge(rows.T @ rows, blocks[at], active)
+            hessian = self.loss.take(np.array([at])).hessian(rows)
+            yield active, self._with_ridge(hessian, blocks[at], active)
 
     def _quadratic_form(self, coef: Array) -> np.ndarray | float:
         return 0.0 if self.quadratic is None else inner(coef, self.quadratic.apply(coef))
@@ -145,6 +149,9 @@ class RowSmooth(Smooth):
 
     def value(self, coef: Array, image: Array) -> np.ndarray:
         return self.loss.value(image) + self._quadratic_form(coef) / 2
+
+    def excess(self, image: Array) -> np.ndarray | float:
+        return self.loss.excess(image)
 
     def slack(self, coef: Array, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
         held = self._quadratic_form(coef) / 2

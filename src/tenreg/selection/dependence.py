@@ -135,7 +135,7 @@ def _reach(dataset: Dataset, used: np.ndarray) -> tuple[int, float]:
     run = used[: min(RUN_ROWS, max(RUN_ENTRIES // dataset.design.shape[1], 2 * FEWEST_ROWS))]
     if len(run) < FEWEST_ROWS:
         return 0, 0.0
-    free, y = loss.free[0, run], loss.targets[run]
+    free, y = loss.free[0, run], loss.surrogate[run]
     if loss.observed is not None:
         seen = loss.observed[run]
         y = np.where(seen, y, divide(y.sum(axis=0), seen.sum(axis=0).astype(float)))

@@ -43,7 +43,7 @@ def folds_of(
     groups = dependence.groups if ours else groups
     weights, stratify = loss.folds.weights, strata is not None
     with warnings.catch_warnings():
-        if loss.strata is None:
+        if not loss.takes_classes:
             # Values of a numeric y are no classes, so a rare one is no fault.
             warnings.filterwarnings("ignore", "The least populated class")
         return make_folds(cv, y, weights, groups, seed, stratify=stratify, reach=reach)

@@ -138,6 +138,7 @@ class Validation:
         self._shares, self._sampled = (table[self.folds, self.rows] for table in (shares, sampled))
         units = np.where(self._sampled > 0, units[self.rows], units[self.rows[-1]])
         self._units = np.unique(units, return_inverse=True)[1] % MOST_UNITS
+        self._tested = self._pool.loss.on_rows(self.rows, self._shares)
 
     def _merge(self, copies: np.ndarray | None, uses: np.ndarray) -> np.ndarray | None:
         """Count a repeated sample once, with its total weight; return the rows that remain.
@@ -152,8 +153,9 @@ class Validation:
         if np.ptp(weights) == 0 and copies.max() + 1 == len(copies):
             return None
         used = np.flatnonzero(weights)
-        keys = np.column_stack([copies, loss.targets, loss.free[0], np.vstack(uses).T])
-        keys = keys if loss.observed is None else np.hstack([keys, loss.observed])
+        own = (table for table in (loss.observed, loss.offset) if table is not None)
+        y = np.nan_to_num(loss.measured)
+        keys = np.column_stack([copies, y, loss.free[0], np.vstack(uses).T, *own])
         _, first, label = np.unique(keys[used], axis=0, return_index=True, return_inverse=True)
         kept, totals = used[first], np.bincount(label, weights[used])
         merged = make_design(design.rows(kept), memory=whole.memory)
@@ -171,6 +173,7 @@ class Validation:
         for name in ("folds", "rows", "_shares", "_sampled"):
             setattr(part, name, getattr(self, name)[kept])
         part._units = np.unique(self._units[kept], return_inverse=True)[1]
+        part._tested = self._pool.loss.on_rows(part.rows, part._shares)
         return part
 
     def apart(self) -> Self:
@@ -185,24 +188,22 @@ class Validation:
 
     def score(self, predictions: np.ndarray) -> Score:
         """Score out-of-fold predictions."""
-        loss = self._pool.loss
-        errors = loss.score(predictions, loss.targets[self.rows])
-        errors = errors if loss.observed is None else errors * loss.observed[self.rows]
+        errors = self._tested.errors(predictions[None])[0]
         errors = errors @ (np.ones(errors.shape[1]) if self.balance is None else self.balance)
         by_fold = np.bincount(self.folds, self._shares * errors)
         return Score(by_fold, np.bincount(self._units, self._sampled * errors) / len(by_fold))
 
     def held_out(self, predictions: np.ndarray, widening: float) -> HeldOut:
         """Return out-of-fold predictions beside the responses; a sample, if they are many."""
-        loss, real = self._pool.loss, np.flatnonzero(self._sampled)
+        loss, real = self._tested, np.flatnonzero(self._sampled)
         most = np.clip(KEPT_VALUES // predictions.shape[1], FEWEST_KEPT, MANY_ROWS)
         real = np.random.default_rng(0).permutation(real)[:most]
         real = real[np.argsort(self._samples[self.rows[real]], kind="stable")]
-        rows, means = self.rows[real], loss.mean(predictions[real])
-        seen = True if loss.observed is None else loss.observed[rows]
-        measured = np.where(seen, loss.targets[rows], np.nan)
+        rows, measured, means = self.rows[real], loss.measured[real], loss.means(predictions)[real]
         weights = self._sampled[real] / self._sampled[real].sum()
-        return HeldOut(self._samples[rows], measured, means, weights, widening)
+        return HeldOut(
+            self._samples[rows], measured, means, weights, widening, loss.stabilizing_power
+        )
 
     def trial(self, setting: Any, predictions: np.ndarray, **facts: float) -> Trial:
         """Score the out-of-fold predictions at one setting."""

@@ -1,7 +1,7 @@
 """From the arguments of `fit` to a dataset that the layers below can work on."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,21 @@ from sklearn.utils.validation import check_array, column_or_1d
 from tenreg.designs.base import check_range
 from tenreg.designs.folds import Folds
 from tenreg.designs.gaps import Gaps
-from tenreg.losses import LogisticLoss, Loss, SquaredLoss
+from tenreg.losses import HuberLoss, LogisticLoss, Loss, SquaredLoss, loss_named
+from tenreg.losses.base import first_position
 from tenreg.models.inputs.covariates import Schema
 from tenreg.models.inputs.frames import on_host
 from tenreg.models.inputs.labels import Labels, same_samples, samples_first, unlabel
+from tenreg.models.inputs.survival import events_and_times
 from tenreg.numerics.memory import check_memory
 from tenreg.penalties.axes import positions
 from tenreg.problem.dataset import Dataset
+from tenreg.selection.options import is_auto
 
 # A fit holds at least this many arrays the size of the coefficients.
 COPIES = 8
+# Exposures of 1e-13 to 1e13. A larger offset is most likely an exposure without its logarithm.
+MOST_OFFSET = 30
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ def prepare(
     owner: str,
     loss_type: type[Loss] = SquaredLoss,
     class_weight: Any = None,
+    offset: Any = None,
+    huber_scale: Any = "auto",
     fit_intercept: bool = True,
     sample_shape: Any = None,
     unpenalized: Any = None,
@@ -78,6 +85,8 @@ def prepare(
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     X = samples_first(X, y)
+    # Hazards are relative, and the intercept only puts the mean risk at zero.
+    fit_intercept = fit_intercept or loss_type.takes_times
     schema = Schema.learn(
         X,
         confounders,
@@ -90,8 +99,13 @@ def prepare(
         X, confounders, owner=owner, max_memory=max_memory, centred=fit_intercept, device=device
     )
     rows = len(free)
-    y, response_labels = unlabel(same_samples(X, y, "y"), "response")
-    y = column_or_1d(y, warn=True) if loss_type.takes_classes else numeric_responses(y)
+    y = same_samples(X, y, "y")
+    if loss_type.takes_times:
+        y, response_labels = events_and_times(y), None
+    else:
+        y, response_labels = unlabel(y, "response")
+        y = column_or_1d(y, warn=True) if loss_type.takes_classes else numeric_responses(y)
+        loss_type.check(y)
     if len(y) != rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {rows} and {len(y)}. "
@@ -99,7 +113,7 @@ def prepare(
         )
     weights = checked_weights(same_samples(X, sample_weight, "sample_weight"), rows)
     free = np.hstack([np.ones((rows, int(fit_intercept))), free])[None]
-    classes, responses, observed = None, y.shape[1:], None
+    classes, responses, observed = None, () if loss_type.takes_times else y.shape[1:], None
     is_labelled = bool(schema.labels or (response_labels and response_labels.dims))
     if loss_type.takes_classes:
         classes, codes, weights = _classes(y, weights, class_weight)
@@ -108,7 +122,9 @@ def prepare(
         response_labels = Labels(("class",), (classes.tolist(),)) if responses else None
     else:
         targets, weights, observed = _without_gaps(y, weights)
-    loss = loss_type(targets, Folds.whole(weights), free, observed).with_finite_optimum()
+    offset = checked_offset(X, offset, (rows, *responses), loss_type)
+    loss = loss_type.of(targets, Folds.whole(weights), free, observed, offset)
+    loss = _with_given_scale(loss, huber_scale, responses).with_finite_optimum()
     shape = schema.shape + responses
     check_memory(shape, 8 * COPIES, work=f"Fitting coefficients of shape {shape}")
     gaps = found if isinstance(found, Gaps) else None
@@ -128,10 +144,53 @@ def prepare(
     return Data(dataset, schema, response_labels, labels, classes)
 
 
-def loss_type_for(y: Any, classify: bool | None) -> type[Loss]:
-    """Return the loss for classes if asked to, or by default if y is not numeric."""
+def loss_type_for(y: Any, classify: bool | None, loss: Any = "squared") -> type[Loss]:
+    """Return the named loss; or that for classes if asked to, or by default if y is not numeric."""
+    if (named := loss_named(loss)) is not SquaredLoss:
+        if classify:
+            raise ValueError(f"loss={loss!r} is for regression; classes take the logistic loss.")
+        return named
     classify = np.asarray(on_host(y)).dtype.kind in "OUSb" if classify is None else classify
     return LogisticLoss if classify else SquaredLoss
+
+
+def checked_offset(
+    X: Any, offset: Any, shape: tuple[int, ...], loss_type: type[Loss]
+) -> np.ndarray | None:
+    """Return an offset for responses of some `shape`, as ``(rows, 1 or responses)``."""
+    if offset is None:
+        return None
+    if not loss_type.takes_offset:
+        raise ValueError("An offset needs loss='poisson'.")
+    try:
+        offset = np.asarray(unlabel(same_samples(X, offset, "offset"), "response")[0], dtype=float)
+    except TypeError, ValueError:
+        raise ValueError("offset must hold numbers, in the order of the samples.") from None
+    offset = np.full(shape[0], offset) if offset.ndim == 0 else offset
+    if offset.shape not in (shape, shape[:1], (shape[0], 1)):
+        raise ValueError(
+            f"offset needs one value for each sample, or the shape {shape}; got {offset.shape}."
+        )
+    if (where := first_position(~(np.abs(offset) <= MOST_OFFSET))) is not None:
+        raise ValueError(
+            f"offset is {offset[where]:g} at position {where}. It is the logarithm of an exposure, "
+            f"and must lie within {MOST_OFFSET} of zero."
+        )
+    return offset.reshape(shape[0], -1)
+
+
+def _with_given_scale(loss: Loss, scale: Any, responses: tuple[int, ...]) -> Loss:
+    if is_auto(scale):
+        return loss
+    if not isinstance(loss, HuberLoss):
+        raise ValueError("huber_scale needs loss='huber'.")
+    given = np.asarray(scale)
+    is_valid = given.dtype.kind in "iuf" and given.shape in ((), responses)
+    if not (is_valid and np.all((given > 0) & (given < np.inf))):
+        raise ValueError(
+            f"huber_scale must be 'auto', a positive number or one per response; got {scale!r}."
+        )
+    return replace(loss, scale=given.ravel() * np.ones_like(loss.spread), is_estimated=False)
 
 
 def numeric_responses(y: Any) -> np.ndarray:
@@ -146,11 +205,10 @@ def numeric_responses(y: Any) -> np.ndarray:
                 hint = "For classes, use TensorClassifierCV or --classify."
                 raise ValueError(f"y must hold numbers: {error}. {hint}") from None
             raise
-    if np.isinf(y).any() or not y.size:
-        where = tuple(np.argwhere(np.isinf(y))[0].tolist()) if y.size else None
-        raise ValueError(
-            f"y contains infinity at position {where}." if where else "y has no responses."
-        )
+    if not y.size:
+        raise ValueError("y has no responses.")
+    if (where := first_position(np.isinf(y))) is not None:
+        raise ValueError(f"y contains infinity at position {where}.")
     check_range(np.fmax.reduce(np.abs(y), axis=None), "y")
     return y
 

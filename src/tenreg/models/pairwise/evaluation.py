@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from tenreg.inference.held_out import HeldOut
-from tenreg.inference.scores import regression_scores
+from tenreg.losses.scores import regression_scores
 from tenreg.models.evaluation import MOST_UNITS, Evaluation, each_once, score_table
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.pairwise.table import as_frame, read_training_table

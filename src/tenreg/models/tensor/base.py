@@ -49,12 +49,19 @@ class TensorModel(PenalizedEstimator):
     verbose: bool | None = None
     random_state: Any = 0
 
-    loss_type: ClassVar[type[Loss]]
-
     # With metadata routing, these reach the model without being asked for.
-    __metadata_request__fit: ClassVar = {"confounders": True}
+    __metadata_request__fit: ClassVar = {"confounders": True, "offset": True}
     __metadata_request__predict: ClassVar = {"confounders": True}
     __metadata_request__score: ClassVar = {"confounders": True}
+
+    @property
+    def loss_type(self) -> type[Loss]:
+        """The loss of the fitted model."""
+        raise NotImplementedError
+
+    def _loss_settings(self) -> dict[str, Any]:
+        """Return the arguments of `prepare` that define the loss."""
+        raise NotImplementedError
 
     @property
     def coef_(self) -> np.ndarray:
@@ -70,9 +77,7 @@ class TensorModel(PenalizedEstimator):
             flat = np.insert(flat, schema.unpenalized - np.arange(count), free[:count], axis=0)
         return np.atleast_2d(flat.T) if self.loss_type.takes_classes else flat.T
 
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, confounders: Any, is_tuned: bool
-    ) -> tuple[Data, Settings]:
+    def _prepare(self, X: Any, y: Any, is_tuned: bool, **beside: Any) -> tuple[Data, Settings]:
         """Check the data and settings. If the strength `is_tuned`, gross values are left out."""
         settings = checked_settings(self.tol, self.max_iter, self.random_state)
         if self.rank is not None and (
@@ -86,11 +91,9 @@ class TensorModel(PenalizedEstimator):
         data = prepare(
             X,
             y,
-            sample_weight,
-            confounders,
+            **beside,
+            **self._loss_settings(),
             owner=type(self).__name__,
-            loss_type=self.loss_type,
-            class_weight=getattr(self, "class_weight", None),
             fit_intercept=bool(self.fit_intercept),
             sample_shape=self.sample_shape,
             unpenalized=self.unpenalized,

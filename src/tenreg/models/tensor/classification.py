@@ -16,9 +16,13 @@ from tenreg.numerics.arrays import to_numpy
 
 class _Classifier(ClassifierMixin, TensorModel):
     loss_type = LogisticLoss
+    class_weight: Any
 
     __metadata_request__predict_proba: ClassVar = {"confounders": True}
     __metadata_request__decision_function: ClassVar = {"confounders": True}
+
+    def _loss_settings(self) -> dict[str, Any]:
+        return {"loss_type": LogisticLoss, "class_weight": self.class_weight}
 
     def _logits(self, X: Any, confounders: Any) -> tuple[np.ndarray, Any]:
         logits, X = self._linear_prediction(X, confounders)

@@ -1,7 +1,6 @@
 """Nested cross-validation of a model, beside baselines that were tuned on the same samples."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -9,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from tenreg.inference.flips import Units
 from tenreg.inference.held_out import HeldOut
-from tenreg.inference.scores import class_scores, regression_scores
 from tenreg.losses.logistic import per_class
 from tenreg.models.evaluation import MOST_UNITS, Evaluation, each_once, score_table
 from tenreg.models.inputs.data import Data, loss_type_for, prepare
@@ -23,6 +22,7 @@ from tenreg.models.inputs.labels import same_samples, samples_first, unlabel
 from tenreg.models.inputs.settings import checked_settings
 from tenreg.models.pairwise.estimator import PairwiseRegression
 from tenreg.models.pairwise.evaluation import evaluate_long
+from tenreg.models.tensor.base import TensorModel
 from tenreg.numerics.arrays import to_numpy
 from tenreg.numerics.cores import threads_for
 from tenreg.problem.dataset import Choice, Dataset
@@ -48,6 +48,7 @@ def evaluate(
     groups: Any = None,
     confounders: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
     cv: Any = "auto",
     verbose: bool | None = None,
     random_state: Any = 0,
@@ -63,24 +64,28 @@ def evaluate(
     model : estimator
         A tensor regressor or classifier, or a pipeline; or a `PairwiseRegression`, whose baselines
         are the mean and the main effects. It is not changed.
-    X, y, groups, confounders, sample_weight
+    X, y, groups, confounders, sample_weight, offset
         As in `TensorRegressionCV.fit`.
     cv : int, splitter or "auto", default "auto"
         The outer folds, made as in `TensorRegressionCV`. A sample may be held out only once.
     """
     settings, X = checked_settings(1e-4, 10_000, random_state), samples_first(as_pandas(X), y)
     if isinstance(model, PairwiseRegression):
-        if confounders is not None:
-            raise ValueError("A long table takes no confounders; add them to it as columns.")
+        if confounders is not None or offset is not None:
+            raise ValueError("A long table takes no confounders or offset; add them as columns.")
         return evaluate_long(model, X, y, groups, sample_weight, cv, verbose, settings.seed)
     given = {"groups": groups, "confounders": confounders, "sample_weight": sample_weight}
+    given["offset"] = offset
     given = {name: same_samples(X, own, name) for name, own in given.items() if own is not None}
     X, y = X.tocsr() if issparse(X) else X, same_samples(X, y, "y")
     options: dict[str, Any] = {name: getattr(model, name, None) for name in LAYOUT}
-    loss_type = loss_type_for(y, is_classifier(model))
-    data = prepare(
-        X, y, sample_weight, confounders, owner="evaluate", loss_type=loss_type, **options
-    )
+    last = model[-1] if isinstance(model, Pipeline) else model
+    loss = getattr(last, "loss", "squared") if isinstance(last, TensorModel) else "squared"
+    options |= {"loss_type": loss_type_for(y, is_classifier(model), loss), "offset": offset}
+    data = prepare(X, y, sample_weight, confounders, owner="evaluate", **options)
+    if np.ndim(offset) == 0:
+        # The intercept takes up a constant.
+        given.pop("offset", None)
     dataset, rows = data.dataset, data.dataset.design.shape[0]
     groups = checked_groups(given.get("groups"), rows)
     dependence = Dependence.find(dataset, groups)
@@ -129,7 +134,7 @@ def _refitted(
     if getattr(fitted, "verbose", False) is None:
         fitted.verbose = False
     fitted.fit(_some(X, train), _some(y, train), **{k: _some(v, train) for k, v in given.items()})
-    new = {"confounders": _some(given["confounders"], test)} if "confounders" in given else {}
+    new = {name: _some(given[name], test) for name in given.keys() & {"confounders", "offset"}}
     if data.classes is None:
         predicted = unlabel(fitted.predict(_some(X, test), **new), "response")[0]
         return to_numpy(predicted).reshape(len(test), -1)
@@ -158,7 +163,7 @@ def _baselines(data: Dataset, dependence: Dependence, settings: Settings) -> dic
     for name, family in families.items():
         best = min((Curve.of(folds, own) for own in family), key=lambda curve: curve.score.mean)
         found[name] = best.candidate.fit(folds.whole, best.best.setting).predictions(data)
-    means = {name: loss.mean(values) for name, values in found.items()}
+    means = {name: loss.means(values) for name, values in found.items()}
     return {k: per_class(v, 1.0) for k, v in means.items()} if loss.takes_classes else means
 
 
@@ -173,20 +178,20 @@ def _evaluation(
 ) -> Evaluation:
     loss, own = data.dataset.loss, tables["model"]
     labels, weights = units.pooled(loss, MOST_UNITS).labels[tested], loss.folds.weights[tested]
-    scorer: Callable[..., dict[str, np.ndarray]]
     if data.classes is None:
-        measured = np.where(True if loss.observed is None else loss.observed, loss.targets, np.nan)
-        truth, scorer = measured[tested], regression_scores
+        measured = loss.measured
+        truth = measured[tested]
         predictions, shown = own.reshape(len(own), *data.dataset.responses), own
     else:
         codes = np.searchsorted(data.classes, np.ravel(y))
         first = int(len(data.classes) == 2)
         measured, shown = np.eye(len(data.classes))[codes][:, first:], own[:, first:]
-        truth, scorer, predictions = codes[tested], class_scores, data.classes[own.argmax(axis=1)]
+        truth, predictions = codes[tested], data.classes[own.argmax(axis=1)]
         if len(tested) < len(own):
             predictions = np.where(np.isnan(own[:, 0]), np.array(None), predictions)
     tables = {name: table[tested] for name, table in tables.items()}
-    scores = score_table(scorer, truth, tables, weights, labels, seed)
-    held_out = HeldOut(tested, measured[tested], shown[tested], weights / weights.sum())
+    scores = score_table(loss.scores, truth, tables, weights, labels, seed)
+    shares, power = weights / weights.sum(), loss.stabilizing_power
+    held_out = HeldOut(tested, measured[tested], shown[tested], shares, power=power)
     probabilities = None if data.classes is None else own
     return Evaluation(predictions, probabilities, data.classes, scores, held_out, notes)

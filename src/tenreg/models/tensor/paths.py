@@ -1,12 +1,13 @@
 """The whole regularization path, and where it begins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tenreg.losses import LogisticLoss, SquaredLoss
-from tenreg.models.inputs.data import Data, prepare, warn_if_filled
+from tenreg.inference.scale import with_pilot_scale
+from tenreg.losses import HuberLoss
+from tenreg.models.inputs.data import Data, loss_type_for, prepare, warn_if_filled
 from tenreg.models.inputs.settings import checked_settings, warn_if_unconverged
 from tenreg.models.tensor.single import with_scaling
 from tenreg.numerics.memory import check_memory
@@ -22,7 +23,8 @@ from tenreg.solvers.path import fold_alpha_max, follow_path
 class Path:
     """Fits along descending `alphas`. Each array has one entry per alpha on its first axis.
 
-    `confounder_coefs` has one row for each of `confounder_names` on its second.
+    `confounder_coefs` has one row for each of `confounder_names` on its second. `scale` is the
+    noise level of Huber's loss, and None for the others.
     """
 
     alphas: np.ndarray
@@ -33,6 +35,7 @@ class Path:
     penalty: Penalty
     confounder_coefs: np.ndarray
     confounder_names: list[str]
+    scale: Any = None
 
 
 def _read(
@@ -42,6 +45,7 @@ def _read(
     owner: str,
     *,
     classify: bool,
+    loss: Any,
     ridge: Any = 0.0,
     standardize: bool = False,
     scale_responses: bool = False,
@@ -50,8 +54,8 @@ def _read(
 ) -> tuple[Data, Choice]:
     if penalty is None:
         raise ValueError(f"{owner} needs a penalty; without one, alpha has no effect.")
-    loss_type = LogisticLoss if classify else SquaredLoss
-    data = prepare(X, y, owner=owner, loss_type=loss_type, **options)
+    data = prepare(X, y, owner=owner, loss_type=loss_type_for(y, bool(classify), loss), **options)
+    data = replace(data, dataset=with_pilot_scale(data.dataset, penalty, seed=0))
     warn_if_filled(data.n_filled)
     choice = Choice(penalty, ridge, False, smooth)
     return data, with_scaling(data.dataset, choice, standardize, scale_responses, pivotal=False)
@@ -71,6 +75,7 @@ def alpha_max(
     fit_intercept: bool = True,
     sample_weight: Any = None,
     classify: bool = False,
+    loss: Any = "squared",
     **options: Any,
 ) -> float:
     """Return the smallest alpha at which every penalized coefficient is zero.
@@ -79,7 +84,7 @@ def alpha_max(
     `regularization_path`.
     """
     options |= {"fit_intercept": fit_intercept, "sample_weight": sample_weight}
-    data, choice = _read(X, y, penalty, "alpha_max", classify=classify, **options)
+    data, choice = _read(X, y, penalty, "alpha_max", classify=classify, loss=loss, **options)
     return _alpha_max(data.dataset, choice)
 
 
@@ -96,6 +101,7 @@ def regularization_path(
     tol: float = 1e-4,
     max_iter: int = 10_000,
     classify: bool = False,
+    loss: Any = "squared",
     verbose: bool | None = None,
     **options: Any,
 ) -> Path:
@@ -111,12 +117,14 @@ def regularization_path(
     classify : bool, default False
         Treat y as classes, with the logistic loss.
     **options
-        `confounders`, `standardize`, `scale_per`, `scale_responses`, `smooth`, `mask`,
-        `sample_shape`, `unpenalized`, `max_memory` or `device`.
+        `confounders`, `offset`, `huber_scale`, `standardize`, `scale_per`, `scale_responses`,
+        `smooth`, `mask`, `sample_shape`, `unpenalized`, `max_memory` or `device`.
     """
     settings = checked_settings(tol, max_iter)
     options |= {"fit_intercept": fit_intercept, "sample_weight": sample_weight, "ridge": ridge}
-    data, choice = _read(X, y, penalty, "regularization_path", classify=classify, **options)
+    data, choice = _read(
+        X, y, penalty, "regularization_path", classify=classify, loss=loss, **options
+    )
     dataset = condensed(data.dataset, alphas if is_count(alphas) else np.size(alphas), settings.tol)
     grid = (
         geometric(_alpha_max(dataset, choice), alphas, eps)
@@ -130,6 +138,7 @@ def regularization_path(
     )
     assert resolved is not None
     check_memory((count, *problem.shape), 8, work=f"A path of {count} alphas")
+    loss = problem.loss
     path = Path(
         grid,
         np.zeros((count, *problem.shape)),
@@ -139,14 +148,15 @@ def regularization_path(
         resolved,
         np.zeros((count, len(names), *problem.responses)),
         names,
+        loss.scale.reshape(problem.responses)[()] if isinstance(loss, HuberLoss) else None,
     )
     with Progress(verbose) as progress:
         progress.stage("Following the path", count)
         for at, solution in enumerate(follow_path(problem, resolved, grid, settings)):
             (coef,), (free,) = problem.in_data_units(solution)
             path.coefs[at] = data.schema.masked(coef)
-            path.confounder_coefs[at].flat = free[bool(fit_intercept) :]
-            path.intercepts[at] = free[0].reshape(problem.responses) if fit_intercept else 0.0
+            path.confounder_coefs[at].flat = free[int(dataset.centred) :]
+            path.intercepts[at] = free[0].reshape(problem.responses) if dataset.centred else 0.0
             path.dual_gaps[at], path.n_iters[at] = solution.gap[0], solution.n_iter[0]
             progress.advance()
     warn_if_unconverged(float(path.dual_gaps.max()), settings)

@@ -1,29 +1,78 @@
 """The regressors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from tenreg.losses import SquaredLoss
+from tenreg.inference.fit import LinearFit
+from tenreg.losses import CoxLoss, HuberLoss, Loss, PoissonLoss, loss_named
+from tenreg.models.inputs.data import Data, checked_offset
 from tenreg.models.inputs.frames import is_pandas
 from tenreg.models.inputs.labels import Labels, is_xarray
 from tenreg.models.inputs.settings import checked_level
-from tenreg.models.metrics import r2_score
+from tenreg.models.metrics import concordance, d2_poisson_score, r2_score
 from tenreg.models.tensor.base import TensorModel
 from tenreg.models.tensor.searched import SearchedFit
 from tenreg.models.tensor.single import SingleFit
-from tenreg.numerics.arrays import like
+from tenreg.numerics.arrays import like, to_numpy
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Regressor(RegressorMixin, TensorModel):
-    loss_type = SquaredLoss
+    loss: Any = "squared"
+    huber_scale: Any = "auto"
 
-    def predict(self, X: Any, confounders: Any = None) -> Any:
-        """Return predictions shaped like y, with labels if X has them."""
-        prediction, X = self._linear_prediction(X, confounders)
-        return self._labelled(self.loss_type.mean(prediction), X)
+    __metadata_request__predict: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
+
+    @property
+    def loss_type(self) -> type[Loss]:
+        return loss_named(getattr(self, "loss_", self.loss))
+
+    def _loss_settings(self) -> dict[str, Any]:
+        return {"loss_type": loss_named(self.loss), "huber_scale": self.huber_scale}
+
+    def _store_coefficients(self, data: Data, fit: LinearFit) -> None:
+        dataset, loss = data.dataset, data.dataset.loss
+        self.loss_, self.has_offset_ = self.loss, loss.offset is not None
+        super()._store_coefficients(data, fit)
+        for name in ("scale_", "event_times_", "log_hazard_"):
+            self.__dict__.pop(name, None)
+        if isinstance(loss, HuberLoss):
+            self.scale_ = loss.scale.reshape(dataset.responses)[()]
+        if isinstance(loss, CoxLoss):
+            self.event_times_, self.log_hazard_ = loss.baseline(fit.predictions(dataset))
+
+    def _means(self, X: Any, confounders: Any, offset: Any) -> tuple[Any, Any]:
+        f, X = self._linear_prediction(X, confounders)
+        if (offset := checked_offset(X, offset, tuple(f.shape), self.loss_type)) is not None:
+            shape = (len(offset), *[1] * (f.ndim - 1)) if offset.shape[1] == 1 else f.shape
+            f = f + like(offset.reshape(shape), f)
+        return f if self.loss_type.takes_times else self.loss_type.mean(f), X
+
+    def predict(self, X: Any, confounders: Any = None, offset: Any = None) -> Any:
+        """Return predictions shaped like y, with labels if X has them.
+
+        Under the Poisson loss these are expected counts; without an `offset`, for an exposure of
+        one. Under the Cox loss they are log hazard ratios to the mean sample.
+        """
+        return self._labelled(*self._means(X, confounders, offset))
+
+    def predict_survival(self, X: Any, times: Any = None, confounders: Any = None) -> np.ndarray:
+        """Return each sample's probability of outliving each of the `times`, under the Cox loss.
+
+        They are `event_times_` by default. After the last of those, the curves stay level.
+        """
+        risks = to_numpy(self._linear_prediction(X, confounders)[0])
+        if not self.loss_type.takes_times:
+            raise ValueError("Survival curves need a model that was fitted with loss='cox'.")
+        times = self.event_times_ if times is None else np.asarray(times, dtype=float)
+        if times.ndim > 1 or np.isnan(times).any():
+            raise ValueError("times must be a number or a sequence of numbers.")
+        logs = np.r_[-np.inf, self.log_hazard_][np.searchsorted(self.event_times_, times, "right")]
+        return np.exp(-PoissonLoss.mean(np.add.outer(risks, logs)))
 
     def _labelled(self, prediction: Any, X: Any) -> Any:
         labels = self.response_labels_
@@ -33,13 +82,24 @@ class _Regressor(RegressorMixin, TensorModel):
             )
         return labels.to_pandas(prediction, X.index) if labels and is_pandas(X) else prediction
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
-        """Return R², averaged over the responses and leaving out missing ones."""
-        return r2_score(y, self.predict(X, confounders), sample_weight=sample_weight)
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None, offset: Any = None
+    ) -> float:
+        """Return R², averaged over the responses and leaving out missing ones.
+
+        Under the Poisson loss it is the share of the deviance explained, and under the Cox loss
+        Harrell's concordance.
+        """
+        predicted = self.predict(X, confounders, offset)
+        if self.has_offset_ and offset is None:
+            raise ValueError("The model was fitted with an offset, so its score needs one too.")
+        metrics = {PoissonLoss: d2_poisson_score, CoxLoss: concordance}
+        return metrics.get(self.loss_type, r2_score)(y, predicted, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = tags.input_tags.three_d_array = True
+        tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
 
@@ -56,6 +116,11 @@ class TensorRegression(SingleFit, _Regressor):
         The norm R. None gives plain ridge.
     alpha : float or "pivotal", default "pivotal"
         "pivotal" sets it from noise simulated on this design, and estimates `sigma_`.
+    loss : "squared", "huber", "poisson" or "cox", default "squared"
+        What takes the place of the squared error: for outliers in y, for counts, or for a y of
+        events and times. A subclass of `tenreg.losses.Loss` works too.
+    huber_scale : float, array or "auto", default "auto"
+        The noise level. Huber's loss turns linear at 1.345 times that.
     ridge : float or array, default 0
     debias : bool or float, default False
         Refit without the penalty on the structure found. A fraction goes part of the way.
@@ -123,6 +188,10 @@ class TensorRegression(SingleFit, _Regressor):
     alpha_ : float
     sigma_ : float
         The estimated noise level, if alpha is "pivotal".
+    scale_ : float or ndarray of shape ``y.shape[1:]``
+        The noise level of Huber's loss.
+    event_times_, log_hazard_ : ndarray
+        Under the Cox loss, the logarithm of the mean sample's cumulative hazard at those times.
     p_value_ : float or None
         Of the test that X says nothing about y beyond the confounders; at least 0.002. None if
         alpha was given.
@@ -207,16 +276,20 @@ class TensorRegressionCV(SearchedFit, _Regressor):
     single_type = TensorRegression
 
     def predict_interval(
-        self, X: Any, level: float = 0.9, confounders: Any = None
+        self, X: Any, level: float = 0.9, confounders: Any = None, offset: Any = None
     ) -> tuple[Any, Any]:
         """Return lower and upper limits, shaped like y, that hold a new response so often.
 
-        Each response's width is a quantile of its out-of-fold errors. So `level` is an average
-        over new samples like those fitted, and not a promise for each X.
+        Each response's width is a quantile of its out-of-fold errors; of counts, those of their
+        roots. So `level` is an average over new samples like those fitted, and not a promise for
+        each X.
         """
-        prediction, X = self._linear_prediction(X, confounders)
+        means, X = self._means(X, confounders, offset)
+        if self.loss_type.takes_times:
+            raise ValueError("The Cox loss predicts risks and no times. Use predict_survival.")
         if self.held_out_ is None:
             raise ValueError("Intervals need held_out_, which files of format 1 lack. Fit again.")
-        radius = self.held_out_.radius(checked_level(level)).reshape(np.shape(self.intercept_))
-        prediction, radius = self.loss_type.mean(prediction), like(radius, prediction)
-        return self._labelled(prediction - radius, X), self._labelled(prediction + radius, X)
+        if self.has_offset_ and offset is None:
+            raise ValueError("The model was fitted with an offset, so its intervals need one too.")
+        lower, upper = self.held_out_.limits(to_numpy(means), checked_level(level))
+        return self._labelled(like(lower, means), X), self._labelled(like(upper, means), X)

@@ -6,13 +6,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tenreg.inference.fit import ConvexFit
+from tenreg.inference.scale import with_held_out_scale, with_pilot_scale
 from tenreg.inference.signal import find_signal_early
+from tenreg.losses import HuberLoss
 from tenreg.models.inputs.data import Data
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import checked_switch, warn_if_unconverged
 from tenreg.models.tensor.base import TensorModel
 from tenreg.models.tensor.single import SingleFit
 from tenreg.numerics.cores import threads_for
+from tenreg.penalties import Penalty
+from tenreg.problem.dataset import Dataset
 from tenreg.problem.problem import Settings
 from tenreg.progress import Progress
 from tenreg.selection.averaging import Member, average, optimism
@@ -37,6 +41,7 @@ SHARED_SETTINGS = (
     "max_iter",
     "random_state",
     "class_weight",
+    "loss",
 )
 
 
@@ -68,6 +73,7 @@ class SearchedFit(TensorModel):
         *,
         groups: Any = None,
         confounders: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Cross-validate the candidates, then fit the best to all the data.
 
@@ -76,11 +82,16 @@ class SearchedFit(TensorModel):
         """
         averages = checked_switch("average", self.average)
         averages = is_auto(self.penalty) and self.rank is None if averages is None else averages
-        data, settings = self._prepare(X, y, sample_weight, confounders, is_count(self.alphas))
+        beside = {"sample_weight": sample_weight, "confounders": confounders, "offset": offset}
+        data, settings = self._prepare(X, y, is_count(self.alphas), **beside)
         design = data.dataset.design
         groups = checked_groups(same_samples(X, groups, "groups"), design.shape[0])
         with threads_for(design.product_cost(), lends=self.n_jobs is None):
-            gap = self._search(data, settings, groups, averages)
+            named = self.penalty if isinstance(self.penalty, Penalty) else None
+            dataset: Dataset | None = with_pilot_scale(data.dataset, named, settings.seed)
+            while dataset is not None:
+                gap = self._search(replace(data, dataset=dataset), settings, groups, averages)
+                dataset = with_held_out_scale(dataset, self.held_out_)
         self.converged_ = warn_if_unconverged(gap, settings)
         return self
 
@@ -138,7 +149,7 @@ class SearchedFit(TensorModel):
         folds, loss, ridges = search.folds, search.folds.whole.loss, list(search.ridges.values())
         predictions = np.sum([weight * curve.predictions for curve, weight in members], axis=0)
         seen, factor = folds.score(predictions).mean, 1.0
-        if loss.strata is not None and makes_folds(self.cv):
+        if loss.takes_classes and loss.strata is not None and makes_folds(self.cv):
             # Stratified folds hide the error in the classes' frequencies.
             factor += loss.strata.max() / loss.folds.sizes[0] / (search.empty.mean or np.inf)
         self.expected_error_ = float(factor * (seen + optimism(search.curves, seed)))
@@ -156,6 +167,8 @@ class SearchedFit(TensorModel):
         defaults = {field.name: field.default for field in fields(self)}
         shared = {name: getattr(self, name) for name in SHARED_SETTINGS if name in defaults}
         params |= {name: v for name, v in shared.items() if not np.array_equal(v, defaults[name])}
+        if isinstance(loss := data.dataset.loss, HuberLoss):
+            params["huber_scale"] = loss.scale.reshape(data.dataset.responses)[()]
         self.best_params_ = params | ({"drop_outliers": True} if len(data.outliers) else {})
         self.best_estimator_ = single = self.single_type(**self.best_params_)
         choice = replace(candidate.choice, ridge=params["ridge"])

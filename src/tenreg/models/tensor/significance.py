@@ -62,6 +62,7 @@ def significance(
     groups: Any = None,
     confounders: Any = None,
     classify: bool | None = None,
+    loss: Any = "squared",
     n_draws: int = 999,
     random_state: Any = 0,
     **options: Any,
@@ -81,17 +82,19 @@ def significance(
     confounders : array or DataFrame, optional
     classify : bool, optional
         Treat y as classes. By default, if it is not numeric.
+    loss : str, default "squared"
+        As in `TensorRegression`.
     n_draws : int, default 999
         No p-value is below ``1 / (n_draws + 1)``.
     **options
-        `sample_weight`, `mask`, `sample_shape`, `max_memory` and the like.
+        `sample_weight`, `offset`, `mask`, `sample_shape`, `max_memory` and the like.
     """
     if kind not in ("marginal", "conditional"):
         raise ValueError(f"kind must be 'marginal' or 'conditional'; got {kind!r}.")
     seed = checked_settings(1e-4, 1, random_state).seed
     if (draws := checked_count("n_draws", n_draws)) > MOST_DRAWS:
         raise ValueError(f"n_draws must be at most {MOST_DRAWS}; got {draws}.")
-    options |= {"confounders": confounders, "loss_type": loss_type_for(y, classify)}
+    options |= {"confounders": confounders, "loss_type": loss_type_for(y, classify, loss)}
     data = prepare(X, y, owner="significance", **options)
     warn_if_filled(data.n_filled)
     dataset, shape = data.dataset.without(gross_rows(data.dataset)), data.dataset.shape

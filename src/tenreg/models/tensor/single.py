@@ -8,6 +8,7 @@ import numpy as np
 from tenreg.inference.debias import debias_fraction, takes_rank
 from tenreg.inference.fit import fit_convex
 from tenreg.inference.pivotal import pivotal_alpha
+from tenreg.inference.scale import with_pilot_scale
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import checked_alpha, checked_switch, warn_if_unconverged
 from tenreg.models.tensor.base import TensorModel
@@ -41,6 +42,7 @@ class SingleFit(TensorModel):
         *,
         groups: Any = None,
         confounders: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -56,10 +58,14 @@ class SingleFit(TensorModel):
             alpha and `coef_interval` allow for that.
         confounders : array or DataFrame with n rows, optional
             Fitted without penalty. Text and categorical columns are coded as indicators.
+        offset : array of shape (n,) or like y, optional
+            The logarithm of the exposure, under the Poisson loss.
         """
         given, fraction = checked_alpha(self.alpha, "pivotal"), debias_fraction(self.debias)
         pivotal = given is None and self.penalty is not None
-        data, settings = self._prepare(X, y, sample_weight, confounders, pivotal)
+        beside = {"sample_weight": sample_weight, "confounders": confounders, "offset": offset}
+        data, settings = self._prepare(X, y, pivotal, **beside)
+        data = replace(data, dataset=with_pilot_scale(data.dataset, self.penalty, settings.seed))
         dataset = condensed(data.dataset, PIVOTAL_FITS if pivotal else 1, settings.tol)
         choice = Choice(self.penalty, self.ridge, False, self.smooth)
         choice = with_scaling(dataset, choice, self.standardize, self.scale_responses, pivotal)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.inference.pivotal import pivotal_alpha
+from tenreg.inference.scale import with_pilot_scale
 from tenreg.models.inputs.data import loss_type_for, prepare, warn_if_filled
 from tenreg.models.inputs.labels import Labels, same_samples
 from tenreg.models.inputs.settings import (
@@ -85,6 +86,7 @@ def stability_selection(
     n_subsamples: int = 100,
     groups: Any = None,
     classify: bool | None = None,
+    loss: Any = "squared",
     ridge: Any = 0.0,
     standardize: Any = "auto",
     smooth: Any = None,
@@ -116,10 +118,11 @@ def stability_selection(
     settings, alpha = checked_settings(tol, max_iter, random_state), checked_alpha(alpha, "pivotal")
     n_subsamples = checked_count("n_subsamples", n_subsamples)
     data = prepare(
-        X, y, owner="stability_selection", loss_type=loss_type_for(y, classify), **options
+        X, y, owner="stability_selection", loss_type=loss_type_for(y, classify, loss), **options
     )
     warn_if_filled(data.n_filled)
     dataset = data.dataset if alpha is not None else data.dataset.without(gross_rows(data.dataset))
+    dataset = with_pilot_scale(dataset, penalty, settings.seed)
     check_memory(
         (n_subsamples, dataset.design.shape[0]), 32, work=f"Drawing {n_subsamples} subsamples"
     )

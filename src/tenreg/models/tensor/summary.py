@@ -31,6 +31,7 @@ def details(model: Any) -> list[str]:
         for size, dim in zip(model.tensor_.shape, labels.dims, strict=True)
     )
     lines = [f"{type(model).__name__} with coefficients of shape {axes}."]
+    lines += _loss(model)
     if is_average:
         lines += [*_members(model), "The best single convex fit, `best_estimator_`, follows."]
     lines.append(_settings(model))
@@ -38,6 +39,7 @@ def details(model: Any) -> list[str]:
         lines.append("It is empty: no signal stood out, so the average may only be fitting noise.")
     elif model.structure_.is_empty:
         baseline = "the class frequencies" if hasattr(model, "classes_") else "the mean"
+        baseline = "equal risks" if model.loss_type.takes_times else baseline
         baseline = baseline if model.fitted_with_["fit_intercept"] else "zero"
         baseline = "from the confounders alone" if model.confounder_names_ else baseline
         lines.append(f"The model is empty: no signal stood out, and it predicts {baseline}.")
@@ -59,6 +61,21 @@ def details(model: Any) -> list[str]:
             "counting from 0."
         )
     return [*lines, *getattr(model, "notes_", [])]
+
+
+def _loss(model: Any) -> list[str]:
+    match getattr(model, "loss_", None):
+        case "huber":
+            levels = " to ".join(dict.fromkeys(f"{f(model.scale_):.3g}" for f in (np.min, np.max)))
+            return [f"Loss: Huber, at a noise level of {levels}."]
+        case "poisson":
+            offset = ", with an offset" * model.has_offset_
+            return [f"Loss: Poisson{offset}. The coefficients are log rate ratios."]
+        case "cox":
+            return [
+                "Loss: Cox, with Breslow's rule for ties. The coefficients are log hazard ratios."
+            ]
+    return []
 
 
 def is_averaged(model: Any) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tenreg.inference.pattern import shares_of
 from tenreg.inference.signal import FEWEST_UNITS, LEVEL
+from tenreg.losses.scores import survival_scores
 from tenreg.models.inputs.labels import Labels
 
 LISTED, STRONGEST, LEAST_SHARE = 8, 3, 0.005
@@ -60,10 +61,16 @@ def accuracy(model: Any) -> list[str]:
     ridge = "" if model.ridge_error_ is None else f" and {model.ridge_error_:.4g} for tuned ridge"
     gain = 1 - error / empty if empty else 0.0
     verdict = f"{gain:.0%} below" if gain >= 0.005 else "no better than"
-    return [
+    lines = [
         f"{kind} {model.loss_type.error_name}: {error:.4g}, against {empty:.4g} for "
         f"{baseline}{ridge}. {caveat}, and {verdict} {baseline}."
     ]
+    if (held := model.held_out_) is not None and held.is_survival:
+        (found,) = survival_scores(held.measured, held.predicted, held.weights[None])["concordance"]
+        lines.append(
+            f"Held-out concordance: {found:.2f}, which the search flatters; chance is 0.5."
+        )
+    return lines
 
 
 def location(model: Any) -> list[str]:

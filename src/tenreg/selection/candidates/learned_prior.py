@@ -45,7 +45,7 @@ class LearnedPrior(GaussianPrior):
         shares = loss.folds.shares[fold]
         rows = np.flatnonzero(shares)
         rows = rows[np.unique(np.linspace(0, len(rows) - 1, MOST_ROWS).round().astype(int))]
-        roots, y = np.sqrt(shares[rows, None]), loss.targets[rows]
+        roots, y = np.sqrt(shares[rows, None]), loss.surrogate[rows]
         if loss.observed is not None:
             seen = loss.observed[rows] * shares[rows, None]
             y = np.where(seen, y, divide(np.sum(seen * y, axis=0), seen.sum(axis=0)))

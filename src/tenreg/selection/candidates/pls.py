@@ -16,8 +16,8 @@ from tenreg.selection.validation import Trial, Validation
 from tenreg.solvers.methods.eigenbasis import split_free
 
 MOST_COMPONENTS = 20
-# Least squares on class indicators is stretched by one of these, to serve as log-odds.
-STRETCHES = (1.0, 2.0, 4.0, 8.0, 16.0)
+# Under another loss, least squares is stretched by one of these over the loss's curvature.
+STRETCHES = np.array([0.25, 0.5, 1.0, 2.0, 4.0, 8.0])
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class PartialLeastSquares(Candidate):
         """Return a fold's directions in X, and their loadings on the responses, as columns."""
         loss, scales = data.loss, powered_scales(data, fold, float(self.standardize))
         rows, roots = loss.folds.shares[fold] > 0, np.sqrt(loss.folds.shares[fold])[:, None]
-        y = (loss.targets - loss.explained(loss.targets[None])[fold]) * loss.roots[fold]
+        y = (loss.surrogate - loss.explained(loss.surrogate[None])[fold]) * loss.roots[fold]
         X = split_free(X, loss, fold)[1] * scales * roots
         # scikit-learn's tolerances suit data of about unit size.
         x_size, y_size = X[rows].std(), y[rows].std()
@@ -47,9 +47,10 @@ class PartialLeastSquares(Candidate):
         X = data.design.rows(np.arange(data.design.shape[0]))
         parts = [self._components(data, X, fold) for fold in range(len(data.loss.folds.shares))]
         scores = [(X @ directions, loadings) for directions, loadings in parts]
+        stretches = [1.0] if data.loss.is_quadratic else STRETCHES / data.loss.typical_curvature
         for count in range(1, max(loadings.shape[1] for _, loadings in parts) + 1):
             fitted = np.array([own[:, :count] @ loadings.T[:count] for own, loadings in scores])
-            for stretch in (1.0,) if data.loss.is_quadratic else STRETCHES:
+            for stretch in stretches:
                 predictions = data.complete(stretch * fitted)[1]
                 yield folds.trial((count, stretch), folds.out_of_fold(predictions))
 

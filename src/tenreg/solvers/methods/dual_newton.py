@@ -25,8 +25,6 @@ from tenreg.solvers.working.working_set import WorkingSet
 # Lengths are in units of one over the trace of X'X. They grow while few Newton steps suffice.
 FIRST_LENGTH, LONGEST, GROWTH = 1e4, 1e13, 8.0
 FEW_STEPS, MOST_STEPS = 4, 12
-# A proximal step is exact enough when its error is this share of its squared move.
-ENOUGH = 1.0
 
 
 class _Point(NamedTuple):
@@ -47,6 +45,7 @@ class _Fold:
         self.working, self.loss = working, working.problem.loss
         loss, self.rows = self.loss, np.flatnonzero(self.loss.folds.shares[fold])
         self.weights, self.targets = loss.weights[fold, self.rows], loss.targets[self.rows]
+        self.offset = 0.0 if loss.offset is None else loss.offset[self.rows]
         X, shares = working.design.rows(self.rows), loss.folds.shares[fold, self.rows, None]
         if working.multiplier is not None:
             X *= pick(working.multiplier, np.array([fold]))[..., 0]
@@ -115,7 +114,8 @@ class _Descent:
             )
             felt = np.matvec(roots, miss)
             moved = np.sum((at.coef - self.coef) ** 2) + np.sum((at.free - self.free) ** 2)
-            if np.vdot(felt, felt) <= ENOUGH * moved / length:
+            # A proximal step is exact enough once its error is less than its move.
+            if np.vdot(felt, felt) <= moved / length:
                 self.coef, self.free, self.predictions = at.coef, at.free, at.predictions
                 self.length = min(self.length * (GROWTH if count < FEW_STEPS else 1), LONGEST)
                 return self.coef
@@ -152,7 +152,8 @@ class _Descent:
 
     def _at(self, predictions: np.ndarray) -> _Point:
         fold, working, length = self.fold, self.fold.working, self.length / self.fold.trace
-        slope, bend = fold.loss.derivatives(predictions, fold.targets)
+        f = predictions + fold.offset
+        slope, bend = fold.loss.derivatives(f, fold.targets)
         slope = fold.weights * slope
         unshrunk = self.coef - length * (fold.X.T @ slope)
         free = self.free - length * (fold.basis.T @ slope)
@@ -160,7 +161,7 @@ class _Descent:
         shrunk = working.penalty.shrink(tensor, np.full((1,) * tensor.ndim, length * self.alpha))
         coef = working.layout.flat(shrunk)[0] / held
         # Minus the dual objective, less a constant that would drown its digits.
-        value = np.sum(fold.weights * fold.loss.value(predictions, fold.targets))
+        value = np.sum(fold.weights * fold.loss.value(f, fold.targets))
         growth = held * np.vdot(coef - self.coef, coef + self.coef)
         growth += np.vdot(free - self.free, free + self.free)
         objective = np.vdot(predictions, slope) - value + growth / (2 * length)
@@ -185,11 +186,9 @@ class DualSteps(Iteration):
     def __init__(self, job: Job, folds: dict[int, _Fold], length: float) -> None:
         self.smooth, self.regularizer = job.terms()
         self.coef, self.curvature = job.iterates.coef, job.iterates.curvature
-        working = job.working
-        whole = working.expand(self.coef)
-        starts = working.problem.complete(whole, job.folds, working.predictions(whole, job.folds))[
-            1
-        ]
+        working, whole = job.working, job.working.expand(self.coef)
+        partial = working.predictions(whole, job.folds)
+        starts = working.problem.complete(whole, job.folds, partial)[1]
         problems = zip(job.folds, job.alphas, self.coef, starts, strict=True)
         self.runs = np.array([_Descent(folds[fold], length, *own) for fold, *own in problems])
 
@@ -207,7 +206,7 @@ class DualSteps(Iteration):
 
 
 class DualNewton(Method):
-    """For any loss, under a norm whose proximal map has a known derivative."""
+    """For a smooth sum over rows, under a norm whose proximal map has a known derivative."""
 
     most_steps, most_alphas = 25, 1
     is_fragile = is_exact = True
@@ -217,6 +216,8 @@ class DualNewton(Method):
     def applies(self, working: WorkingSet, work: Workload) -> bool:
         problem, penalty = working.problem, working.penalty
         if penalty is None or not (working.is_euclidean() or penalty.has_shrink_root):
+            return False
+        if problem.loss.takes_times or problem.loss.curvature_rate == np.inf:
             return False
         count = prod(problem.responses)
         size = 8 * work.rows * count**2 * (2 * work.rows + (problem.n_folds + 5) * work.width)

@@ -86,8 +86,7 @@ class EigenRidge:
             yield from (self.moments / (self.variances + self.penalized * r) for r in ridges)
             return
         # The descents start from the empty model, so that no component stands in for the mean.
-        loss, zeros = self.loss, np.zeros((len(self.features), *self.loss.targets.shape))
-        empty = loss.free @ loss.batch(np.arange(len(zeros)), zeros).free_terms(zeros)
+        loss, empty = self.loss, self.loss.empty_predictions()
         coef = ~self.penalized * (self.features.mT @ (loss.folds.shares[..., None] * empty))
         # Far below the largest variance, a descent needs a start from larger ridges.
         lead = self.variances[:, self.penalized[:, 0]].max(initial=0.0)
@@ -112,21 +111,21 @@ class EigenRidge:
         def objective(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             coef = point.reshape(start.shape)
             f, held = self.features @ coef, ridge * coef
-            gradient = (
-                self.features.mT @ (loss.weights * loss.derivatives(f, loss.targets)[0]) + held
-            )
-            return loss.values(f) + np.vecdot(point, held.reshape(flat)) / 2, gradient.reshape(flat)
+            values, slopes = loss.objective(f)
+            gradient = self.features.mT @ (loss.weights * slopes) + held
+            return values + np.vecdot(point, held.reshape(flat)) / 2, gradient.reshape(flat)
 
-        bend = loss.weights * loss.derivatives(self.features @ start, loss.targets)[1]
+        f = self.features @ start
+        bend = loss.weights * loss.slopes(f)[1]
         if loss.couples_responses:
             # Unequal scales would shift all classes at once, which only the ridge slowly undoes.
             bend = (bend - bend**2 / np.maximum(loss.weights, 1e-300)).mean(axis=2, keepdims=True)
         diagonal = (self.features**2).mT @ bend + ridge + 1e-12 * self.variances
         scale = np.broadcast_to(1 / diagonal, start.shape).reshape(flat)
         point = start.reshape(flat)
-        value, gradient = objective(point)
+        value = loss.values(f) + inner(start, ridge * start) / 2
         if not np.any(self.penalized * start):
             # The search takes no step longer than its point, so it cannot start near zero.
-            point = point - 0.5 * scale * gradient
+            point = point - 0.5 * scale * objective(point)[1]
         point, self.steps = minimize(objective, point, scale, tol * value, steps, memory=8)
         return point.reshape(start.shape)

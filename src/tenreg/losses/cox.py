@@ -1,0 +1,216 @@
+"""Cox's partial likelihood, with Breslow's rule for ties.
+
+It is the Poisson loss of the events, once the logarithm of the best cumulative hazard is added to
+the predictions. Only that hazard ties the rows together.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tenreg.losses.base import Loss
+from tenreg.losses.batch import LossBatch, NewtonBatch, eliminate, pick
+from tenreg.losses.poisson import PoissonLoss
+from tenreg.losses.scores import survival_scores
+from tenreg.numerics.arrays import Array, divide, largest, like, to_numpy, total
+
+# Predictions that span more than this need a wider range of exponents than float64 has.
+DOUBLE_RANGE = 600
+# A longer step is judged by a shorter one in its direction.
+LONGEST_STEP = 20
+
+
+class RiskSets:
+    """Running sums over the samples by time. Arrays are ``(problems, rows, any)``."""
+
+    def __init__(self, times: np.ndarray) -> None:
+        self._order = np.argsort(times, kind="stable")
+        ordered = times[self._order]
+        self._until = np.searchsorted(ordered, times, "right") - 1
+        self._since = len(times) - 1 - np.searchsorted(ordered, times)
+
+    def earlier(self, values: np.ndarray) -> np.ndarray:
+        """Sum, for each row, over those whose time is not after its own."""
+        return values.take(self._order, 1).cumsum(1).take(self._until, 1)
+
+    def later(self, values: np.ndarray) -> np.ndarray:
+        """Sum, for each row, over those that are still at risk at its time."""
+        return values.take(self._order[::-1], 1).cumsum(1).take(self._since, 1)
+
+
+class Hazard(NamedTuple):
+    """Each row's weighted risk, the sum of those at its time, and Breslow's cumulative hazard.
+
+    `jumps` is the row's own part of that. All are relative to a prediction of `top`.
+    """
+
+    risks: np.ndarray
+    at_risk: np.ndarray
+    jumps: np.ndarray
+    cumulative: np.ndarray
+    top: np.ndarray
+
+    @property
+    def logs(self) -> np.ndarray:
+        """The logarithm of the cumulative hazard at a prediction of zero."""
+        return (np.log(np.maximum(self.cumulative, 1e-300)) - self.top).astype(float, copy=False)
+
+
+@dataclass(frozen=True)
+class CoxLoss(PoissonLoss):
+    """Targets are one for an event and zero for censoring, at `times`."""
+
+    times: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    error_name = "partial likelihood loss"
+    takes_times, takes_offset = True, False
+    curvature_rate, stabilizing_power = 2.0, 1.0
+    scores = staticmethod(survival_scores)
+
+    @classmethod
+    def of(cls, targets: np.ndarray, *arguments: Any) -> Self:
+        """Return the loss of a column of events beside one of times."""
+        loss = replace(cls(targets[:, :1], *arguments), times=targets[:, 1])
+        if not np.any(loss.weights * loss.targets):
+            raise ValueError("The Cox loss needs an event, but every sample is censored.")
+        return loss
+
+    @cached_property
+    def sets(self) -> RiskSets:
+        """The samples that are at risk at each one's time."""
+        return RiskSets(self.times)
+
+    def hazard(self, f: np.ndarray, weights: np.ndarray) -> Hazard:
+        """Return the baseline hazard that suits the predictions best."""
+        top = np.where(weights > 0, f, -np.inf).max(axis=1, keepdims=True).astype(float)
+        logs = (f - top) * (weights > 0)
+        logs = logs.astype(np.longdouble) if logs.min() < -DOUBLE_RANGE else logs
+        risks = weights * np.exp(logs)
+        at_risk = self.sets.later(risks)
+        jumps = divide(weights * self.targets, at_risk)
+        return Hazard(risks, at_risk, jumps, self.sets.earlier(jumps), top)
+
+    def timing(self, hazard: Hazard, weights: np.ndarray) -> np.ndarray:
+        """Return what the Poisson loss leaves out: minus the log share of an event's own time."""
+        events = weights * self.targets
+        tied = self.sets.earlier(events) + self.sets.later(events) - events.sum(1, keepdims=True)
+        odds = divide(hazard.cumulative * hazard.at_risk, np.maximum(tied, events))
+        return self.targets * np.log(np.maximum(odds, 1.0)).astype(float, copy=False)
+
+    def means_at_risk(self, hazard: Hazard, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the columns' mean in each row's risk set, and the mean of those up to its time."""
+        means = divide(self.sets.later(hazard.risks * columns), hazard.at_risk)
+        return means, divide(self.sets.earlier(hazard.jumps * means), hazard.cumulative)
+
+    def influences(self, f: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's part of the columns' scores (Lin and Wei 1989), and their Hessian."""
+        hazard = self.hazard(f, self.weights)
+        (now,), (so_far,) = self.means_at_risk(hazard, columns)
+        expected = (hazard.risks * hazard.cumulative)[0] * (columns - so_far)
+        scores = self.weights[0] * self.targets * (columns - now) - expected
+        return scores.astype(float), (columns.T @ expected).astype(float)
+
+    def baseline(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the times of events, and the log cumulative hazard by then at zero risk."""
+        events = np.flatnonzero(self.weights * self.targets)
+        times, first = np.unique(self.times[events], return_index=True)
+        return times, self.hazard(f[None], self.weights).logs[0, events[first], 0]
+
+    def shifted(self, f: np.ndarray) -> np.ndarray:
+        return f + self.hazard(f, self.weights).logs
+
+    def errors(self, f: np.ndarray) -> np.ndarray:
+        hazard = self.hazard(f, self.weights)
+        return self.value(f + hazard.logs, self.targets) + self.timing(hazard, self.weights)
+
+    def values(self, f: np.ndarray) -> np.ndarray:
+        return total(self.weights * self.errors(f))
+
+    def objective(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.values(f), self.slopes(f)[0]
+
+    def means(self, f: np.ndarray) -> np.ndarray:
+        """Return the predictions as they are: risk scores."""
+        return f
+
+    @cached_property
+    def typical_prediction(self) -> np.ndarray:
+        return np.zeros(1)
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        return self.targets[:, 0].astype(int)
+
+    @property
+    def measured(self) -> np.ndarray:
+        return np.column_stack([self.targets, self.times])
+
+    def on_rows(self, rows: np.ndarray, weights: np.ndarray) -> Self:
+        return replace(super().on_rows(rows, weights), times=self.times[rows])
+
+    def with_finite_optimum(self) -> Self:
+        return self
+
+    def penalized_fit(
+        self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray
+    ) -> np.ndarray:
+        return Loss.penalized_fit(self, value, freedom, count)
+
+    def batch(self, folds: np.ndarray, reference: Array) -> LossBatch:
+        return CoxBatch(self, folds, reference)
+
+
+class CoxBatch(NewtonBatch):
+    """The hazard is found on the host, in float64."""
+
+    loss: CoxLoss
+    per_problem = (*NewtonBatch.per_problem, "shares")
+
+    def __init__(self, loss: CoxLoss, folds: np.ndarray, reference: Array) -> None:
+        super().__init__(loss, folds, reference)
+        self.shares, self.hazard = pick(loss.weights, folds), Hazard(*np.zeros((5, 1, 1, 1)))
+
+    def take(self, keep: np.ndarray) -> Self:
+        kept = super().take(keep)
+        kept.hazard = Hazard(*(pick(part, keep) for part in self.hazard))
+        return kept
+
+    def _shifted(self, f: Array) -> Array:
+        self.hazard = self.loss.hazard(to_numpy(f), self.shares)
+        return f + like(self.hazard.logs, f)
+
+    def _felt(self, change: Array) -> Array:
+        so_far = self.loss.means_at_risk(self.hazard, to_numpy(change))[1]
+        return change - like(so_far.astype(float, copy=False), change)
+
+    def _free_hessian(self) -> Array:
+        basis = self.basis[:, 0, ...]
+        # A common shift changes nothing, and is held where the mean prediction is zero.
+        mean = basis.mT @ self.weights
+        hessian = basis.mT @ (self.weights * self.bend * self._felt(basis)) + mean @ mean.mT
+        return hessian[:, None, ...]
+
+    def hessian(self, columns: np.ndarray) -> np.ndarray:
+        both = np.hstack([self.basis[0, 0], columns])
+        hessian = both.T @ (self.weights * self.bend * self._felt(both[None]))[0]
+        return eliminate((hessian + hessian.T) / 2, self.basis.shape[3])
+
+    def curvature(self, change: Array) -> np.ndarray:
+        hazard, change = self.hazard, to_numpy(change) * (self.shares > 0)
+        share = LONGEST_STEP / np.maximum(largest(abs(change)), LONGEST_STEP)
+        change = change.astype(float) * share[:, None, None]
+        growth = divide(self.loss.sets.later(hazard.risks * np.expm1(change)), hazard.at_risk)
+        rise = self.shares * self.loss.targets * np.log1p(growth)
+        rise -= hazard.risks * hazard.cumulative * change
+        return 2 * np.maximum(total(rise), 0.0) / share**2
+
+    def value(self, image: Array) -> np.ndarray:
+        value = super().value(image)
+        return value + total(self.shares * self.loss.timing(self.hazard, self.shares))
+
+    def slack(self, image: Array, value: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        # The conjugate also picks its own hazard, which gains at most this for each event.
+        gain = scale - 1 - np.log(np.maximum(scale, 1e-300))
+        return super().slack(image, value, scale) + total(self.shares * self.loss.targets) * gain
