@@ -262,6 +262,16 @@ class Loss(ABC):
         slopes = self.derivatives(f, self.targets)[0]
         return total(self.weights * self.value(f, self.targets)), slopes
 
+    def hessian_roots(self, f: np.ndarray) -> np.ndarray:
+        """Return an R for each diagonal block of the only fold's Hessian, which is ``R' R``."""
+        bend = self.slopes(f[None])[1][0]
+        roots = np.eye(bend.shape[1]) - self.couples_responses * bend[:, None]
+        return np.sqrt(self.weights[0] * bend)[..., None] * roots
+
+    def moved(self, f: np.ndarray, move: np.ndarray) -> np.ndarray:
+        """Return predictions after a Newton step, which stops where a row's curvature jumps up."""
+        return f + move
+
     def residuals(self, f: np.ndarray) -> np.ndarray:
         """Return minus the derivative in the only fold; zero where a response is missing."""
         return -self.slopes(f)[0][0] * (self.weights[0] > 0)

@@ -126,10 +126,19 @@ class CoxLoss(PoissonLoss):
         return self.value(f + hazard.logs, self.targets) + self.timing(hazard, self.weights)
 
     def values(self, f: np.ndarray) -> np.ndarray:
-        return total(self.weights * self.errors(f))
+        return self.objective(f)[0]
 
     def objective(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.values(f), self.slopes(f)[0]
+        hazard = self.hazard(f, self.weights)
+        f, timing = f + hazard.logs, self.timing(hazard, self.weights)
+        values = total(self.weights * (self.value(f, self.targets) + timing))
+        return values, self.derivatives(f, self.targets)[0]
+
+    def hessian_roots(self, f: np.ndarray) -> np.ndarray:
+        hazard, same = self.hazard(f[None], self.weights), np.eye(len(f))
+        expected = hazard.risks * hazard.cumulative
+        hessian = expected * (same - self.means_at_risk(hazard, same)[1])
+        return np.linalg.cholesky(hessian.astype(float) + 1e-14 * same, upper=True)
 
     def means(self, f: np.ndarray) -> np.ndarray:
         """Return the predictions as they are: risk scores."""

@@ -1,5 +1,6 @@
 """Huber's loss: squared for small errors, and linear for large ones."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -104,6 +105,12 @@ class HuberLoss(Loss):
     def bounded_value(self, f: Array, y: Array) -> Array:
         return self.value(_clipped(f - y, self.gross), 0)
 
+    def moved(self, f: np.ndarray, move: np.ndarray) -> np.ndarray:
+        errors, edge = f - self.targets, (1 - 1e-9) * self.threshold
+        lowest = np.where(errors > self.threshold, edge, -np.inf)
+        highest = np.where(errors < -self.threshold, -edge, np.inf)
+        return f + np.clip(move, lowest - errors, highest - errors)
+
     @property
     def curvature_bound(self) -> float:
         return 1.0
@@ -153,7 +160,8 @@ class HuberBatch(NewtonBatch):
             if xp.max(missed / self.threshold) <= 10 * enough:
                 self.free = self.free + step
                 return -self.weights * moved
-            self.free = self.free + self._lengths(change, fall)[:, None, :] * step
+            rounding = enough * self.threshold * xp.sum(abs(step), axis=1)
+            self.free = self.free + self._lengths(change, fall + 100 * rounding)[:, None, :] * step
         return residual
 
     def _lengths(self, change: Array, fall: Array) -> Array:
@@ -170,9 +178,17 @@ class HuberBatch(NewtonBatch):
         return lengths
 
     def curvature(self, change: Array) -> np.ndarray:
-        xp, (slope, bend) = namespace(change), self.loss.derivatives(self.errors + change, 0)
-        rise = xp.where(bend * self.bend > 0, change, slope - _clipped(self.errors, self.threshold))
-        return inner(self.weights * rise, change)
+        moved, before = self.errors + change, _clipped(self.errors, self.threshold)
+        slope, bend = self.loss.derivatives(moved, 0)
+        # Within the threshold, the difference would lose the digits of a small change.
+        rise = namespace(change).where(bend * self.bend > 0, change, slope - before)
+        return inner(self.weights * rise, rise + 2 * (moved - slope))
+
+    def hessian(self, columns: np.ndarray) -> np.ndarray:
+        """Return that of reweighted least squares: the loss's own is often singular."""
+        bounding = copy(self)
+        bounding.bend = self.threshold / np.maximum(np.abs(self.errors), self.threshold)
+        return NewtonBatch.hessian(bounding, columns)
 
     def excess(self, image: Array) -> np.ndarray:
         beyond = abs(self._prediction(image) - self.targets) - like(self.loss.gross, image)

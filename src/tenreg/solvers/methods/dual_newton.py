@@ -25,13 +25,15 @@ from tenreg.solvers.working.working_set import WorkingSet
 # Lengths are in units of one over the trace of X'X. They grow while few Newton steps suffice.
 FIRST_LENGTH, LONGEST, GROWTH = 1e4, 1e13, 8.0
 FEW_STEPS, MOST_STEPS = 4, 12
+# If a loss has flat pieces, a step also pays so much over its length for moving the predictions.
+# Newton's method then meets those pieces one by one, and gets so many times as many steps.
+ANCHOR, PATIENCE = 100.0, 7
 
 
 class _Point(NamedTuple):
     """What follows from some predictions. `unshrunk` is the argument of the proximal map."""
 
     predictions: np.ndarray
-    bend: np.ndarray
     unshrunk: np.ndarray
     coef: np.ndarray
     free: np.ndarray
@@ -42,10 +44,10 @@ class _Fold:
     """A fold's training rows, with X orthogonal to the free columns and both of like size."""
 
     def __init__(self, working: WorkingSet, fold: int) -> None:
-        self.working, self.loss = working, working.problem.loss
-        loss, self.rows = self.loss, np.flatnonzero(self.loss.folds.shares[fold])
-        self.weights, self.targets = loss.weights[fold, self.rows], loss.targets[self.rows]
-        self.offset = 0.0 if loss.offset is None else loss.offset[self.rows]
+        self.working, loss = working, working.problem.loss
+        self.rows = np.flatnonzero(loss.folds.shares[fold])
+        self.loss = loss.on_rows(self.rows, loss.folds.shares[fold, self.rows])
+        self.is_flat = loss.curvature_rate == np.inf
         X, shares = working.design.rows(self.rows), loss.folds.shares[fold, self.rows, None]
         if working.multiplier is not None:
             X *= pick(working.multiplier, np.array([fold]))[..., 0]
@@ -53,11 +55,6 @@ class _Fold:
         self.X = X - basis @ (basis.T @ (shares * X))
         self.trace = float(np.sum(shares * self.X**2)) or 1.0
         self.basis, self.shares = basis * np.sqrt(self.trace), shares
-
-    def hessian_roots(self, bend: np.ndarray) -> np.ndarray:
-        """Return an R for each row, such that ``R' R`` is the Hessian of its weighted loss."""
-        roots = np.eye(bend.shape[1]) - self.loss.couples_responses * bend[:, None]
-        return np.sqrt(self.weights * bend)[..., None] * roots
 
     def derivative(self, unshrunk: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
         """Return A and B with ``X J X' = kron(A A', I) + B B'``, for the proximal map's J.
@@ -90,7 +87,7 @@ class _Fold:
     @cached_property
     def _directions(self) -> np.ndarray:
         """The gradient of each prediction, as a tensor."""
-        return self.working.layout.tensor(np.kron(self.X, np.eye(self.targets.shape[1])))
+        return self.working.layout.tensor(np.kron(self.X, np.eye(self.loss.targets.shape[1])))
 
 
 class _Descent:
@@ -103,26 +100,33 @@ class _Descent:
         self.predictions = predictions[fold.rows]
         self.free = fold.basis.T @ (fold.shares * self.predictions) / fold.trace
 
+    @property
+    def _anchor(self) -> float:
+        return ANCHOR / self.length * self.fold.is_flat
+
     def step(self) -> np.ndarray:
         """Return the coefficients after one step, or as they were if it was too long to find."""
         fold, length, at = self.fold, self.length / self.fold.trace, self._at(self.predictions)
-        for count in range(MOST_STEPS):
+        patience = PATIENCE if fold.is_flat else 1
+        for count in range(patience * MOST_STEPS):
             checkpoint()
-            miss, roots = (
-                fold.X @ at.coef + fold.basis @ at.free - at.predictions,
-                fold.hessian_roots(at.bend),
-            )
-            felt = np.matvec(roots, miss)
+            miss = fold.X @ at.coef + fold.basis @ at.free - at.predictions
+            roots = fold.loss.hessian_roots(at.predictions)
+            if anchor := self._anchor:
+                roots = np.sqrt(roots**2 + anchor * np.eye(miss.shape[1]) * fold.shares[..., None])
+            felt = np.matvec(roots, miss.reshape(roots.shape[:2]))
             moved = np.sum((at.coef - self.coef) ** 2) + np.sum((at.free - self.free) ** 2)
             # A proximal step is exact enough once its error is less than its move.
             if np.vdot(felt, felt) <= moved / length:
                 self.coef, self.free, self.predictions = at.coef, at.free, at.predictions
-                self.length = min(self.length * (GROWTH if count < FEW_STEPS else 1), LONGEST)
+                growth = GROWTH if count < patience * FEW_STEPS else 1
+                self.length = min(self.length * growth, LONGEST)
                 return self.coef
             if (correction := self._correction(at.unshrunk, roots, felt)) is None:
                 break
             move = miss - correction
-            if not (new := self._line_search(at, move, np.vdot(felt, np.matvec(roots, move)))):
+            fall = np.vdot(felt, np.matvec(roots, move.reshape(felt.shape)))
+            if not (new := self._line_search(at, move, fall)):
                 break
             at = new
         self.length /= GROWTH
@@ -136,41 +140,45 @@ class _Descent:
         shared, rest = fold.derivative(unshrunk, length * self.alpha)
         scale = length / (1 + length * fold.working.quadratic.floor)
         shared = scale * (shared @ shared.T) + length * (fold.basis @ fold.basis.T)
-        flat, rooted = (
-            roots.reshape(-1, count),
-            (np.sqrt(scale) * roots @ rest).reshape(felt.size, -1),
-        )
-        system = (flat @ flat.T.copy()).reshape(rows, count, -1)
-        system *= np.repeat(shared, count, axis=1)[:, None]
+        rooted = (np.sqrt(scale) * roots @ rest.reshape(rows, count, -1)).reshape(felt.size, -1)
+        if rows < len(shared):
+            # One block holds all the rows, of the only response.
+            system = roots[0] @ shared @ roots[0].T
+        else:
+            flat = roots.reshape(-1, count)
+            system = (flat @ flat.T.copy()).reshape(rows, count, -1)
+            system *= np.repeat(shared, count, axis=1)[:, None]
         system = system.reshape(felt.size, -1).T
         if rooted.size:
             blas.dsyrk(1, rooted.T, 1, system, trans=True, lower=True, overwrite_c=True)
         system.flat[:: felt.size + 1] += 1
         _, solved, failed = lapack.dposv(system, felt.ravel(), lower=True, overwrite_a=True)
-        slopes = np.vecmat(solved.reshape(felt.shape), roots)
+        slopes = np.vecmat(solved.reshape(felt.shape), roots).reshape(len(shared), -1)
         return None if failed else shared @ slopes + rest @ (scale * np.tensordot(slopes, rest))
 
     def _at(self, predictions: np.ndarray) -> _Point:
         fold, working, length = self.fold, self.fold.working, self.length / self.fold.trace
-        f = predictions + fold.offset
-        slope, bend = fold.loss.derivatives(f, fold.targets)
-        slope = fold.weights * slope
+        (value,), (slope,) = fold.loss.objective(predictions[None])
+        slope = fold.loss.weights[0] * slope
+        if anchor := self._anchor:
+            way = predictions - self.predictions
+            slope += anchor * fold.shares * way
+            value += anchor * np.vdot(fold.shares * way, way) / 2
         unshrunk = self.coef - length * (fold.X.T @ slope)
         free = self.free - length * (fold.basis.T @ slope)
         tensor, held = working.layout.tensor(unshrunk[None]), 1 + length * working.quadratic.floor
         shrunk = working.penalty.shrink(tensor, np.full((1,) * tensor.ndim, length * self.alpha))
         coef = working.layout.flat(shrunk)[0] / held
         # Minus the dual objective, less a constant that would drown its digits.
-        value = np.sum(fold.weights * fold.loss.value(f, fold.targets))
         growth = held * np.vdot(coef - self.coef, coef + self.coef)
         growth += np.vdot(free - self.free, free + self.free)
         objective = np.vdot(predictions, slope) - value + growth / (2 * length)
-        return _Point(predictions, bend, unshrunk, coef, free, objective)
+        return _Point(predictions, unshrunk, coef, free, objective)
 
     def _line_search(self, at: _Point, move: np.ndarray, fall: float) -> _Point | None:
         share = 1.0
-        while share > 1e-4:
-            new = self._at(at.predictions + share * move)
+        while share > 1e-9:
+            new = self._at(self.fold.loss.moved(at.predictions, share * move))
             rise = new.objective - at.objective
             if rise <= 1e-13 * abs(at.objective) - 1e-4 * share * fall:
                 return new
@@ -206,7 +214,7 @@ class DualSteps(Iteration):
 
 
 class DualNewton(Method):
-    """For a smooth sum over rows, under a norm whose proximal map has a known derivative."""
+    """For any loss, under a norm whose proximal map has a known derivative."""
 
     most_steps, most_alphas = 25, 1
     is_fragile = is_exact = True
@@ -216,8 +224,6 @@ class DualNewton(Method):
     def applies(self, working: WorkingSet, work: Workload) -> bool:
         problem, penalty = working.problem, working.penalty
         if penalty is None or not (working.is_euclidean() or penalty.has_shrink_root):
-            return False
-        if problem.loss.takes_times or problem.loss.curvature_rate == np.inf:
             return False
         count = prod(problem.responses)
         size = 8 * work.rows * count**2 * (2 * work.rows + (problem.n_folds + 5) * work.width)
