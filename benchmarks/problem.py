@@ -23,6 +23,8 @@ class Problem:
     per: tuple[int, ...] = ()
     """The axes of T that index the groups, or the matrices of a nuclear norm."""
     folds: int = 0
+    loss: str = "squared"
+    """Or poisson, for counts; or cox, for a y of events beside times that have no ties."""
 
     @property
     def is_logistic(self) -> bool:
@@ -31,7 +33,7 @@ class Problem:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.X.shape[1:] + self.y.shape[1:]
+        return self.X.shape[1:] + (() if self.loss == "cox" else self.y.shape[1:])
 
     def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
         rows = np.arange(len(self.X))
@@ -82,10 +84,11 @@ class Problem:
         folder.mkdir(parents=True, exist_ok=True)
         for name in ("X", "y", "alphas"):
             np.save(folder / f"{name}.npy", getattr(self, name))
-        (folder / "problem.json").write_text(json.dumps([self.penalty, self.per, self.folds]))
+        settings = [self.penalty, self.per, self.folds, self.loss]
+        (folder / "problem.json").write_text(json.dumps(settings))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        penalty, per, folds = json.loads((folder / "problem.json").read_text())
+        penalty, per, *rest = json.loads((folder / "problem.json").read_text())
         X, y, alphas = (np.load(folder / f"{name}.npy") for name in ("X", "y", "alphas"))
-        return cls(X, y, alphas, penalty, tuple(per), folds)
+        return cls(X, y, alphas, penalty, tuple(per), *rest)

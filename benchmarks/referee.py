@@ -4,13 +4,17 @@ from dataclasses import replace
 from math import prod
 
 import numpy as np
+from scipy.special import kl_div, xlogy
 
 from problem import Arrays, Problem
 
 
 def alpha_max(problem: Problem) -> float:
     """The smallest alpha with a zero solution; for the overlapped norm, a close upper bound."""
-    gradient = np.tensordot(problem.X, problem.y, (0, 0)) / len(problem.X)
+    y = problem.y
+    if problem.loss != "squared":
+        y = np.subtract(*_counts(problem, np.zeros(len(y)))[:2])
+    gradient = np.tensordot(problem.X, y, (0, 0)) / len(problem.X)
     if problem.penalty == "overlapped":
         return gradient.ndim / sum(1 / np.linalg.norm(m, 2) for m in _unfoldings(gradient))
     return _dual_norm(problem, gradient)
@@ -25,6 +29,8 @@ def objectives(problem: Problem, coefs: np.ndarray) -> tuple[np.ndarray, np.ndar
     fitted = np.moveaxis(np.tensordot(problem.X, coefs, (covariate_axes, covariate_axes)), 1, 0)
     if problem.is_logistic:
         return _logistic_objectives(problem, coefs, fitted)
+    if problem.loss != "squared":
+        return _count_objectives(problem, coefs, fitted)
     residuals = problem.y - fitted
     gradients = np.moveaxis(np.tensordot(problem.X, residuals, (0, 1)), len(covariate_axes), 0) / n
     primal, dual = [], []
@@ -50,6 +56,35 @@ def _logistic_objectives(
         missed /= max(1.0, _dual_norm(problem, gradient) / alpha)
         primal.append(np.logaddexp(0, -margin).mean() + alpha * _norm(problem, coef))
         dual.append(-np.mean(missed * np.log(missed) + (1 - missed) * np.log1p(-missed)))
+    return np.array(primal), np.array(dual)
+
+
+def _counts(problem: Problem, f: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The observed and the expected counts, and the loss, which is zero for a perfect fit."""
+    if problem.loss == "poisson":
+        return problem.y, np.exp(f), kl_div(problem.y, np.exp(f)).mean()
+    order, expected = np.argsort(problem.y[:, 1]), np.empty(len(f))
+    events, at_risk = problem.y[order, 0], np.exp(f[order])[::-1].cumsum()[::-1]
+    expected[order] = np.exp(f[order]) * np.cumsum(events / at_risk)
+    return problem.y[:, 0], expected, np.mean(events * (np.log(at_risk) - f[order]))
+
+
+def _count_objectives(
+    problem: Problem, coefs: np.ndarray, fitted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    primal, dual = [], []
+    for alpha, coef, f in zip(problem.alphas, coefs, fitted, strict=True):
+        y, expected, loss = _counts(problem, f)
+        gradient = np.tensordot(y - expected, problem.X, 1) / len(y)
+        means = y + (expected - y) / max(1.0, _dual_norm(problem, gradient) / alpha)
+        conjugate = np.sum(xlogy(means, means) - xlogy(y, y) - means + y)
+        if problem.loss == "cox":
+            # The conjugate picks its own hazard, one event after another.
+            order = np.argsort(problem.y[:, 1])
+            carried = (np.cumsum((y - means)[order]) - (y - means)[order])[y[order] > 0].clip(0)
+            conjugate += np.sum(xlogy(carried, carried) - xlogy(carried + 1, carried + 1))
+        primal.append(loss + alpha * _norm(problem, coef))
+        dual.append(-conjugate / len(y))
     return np.array(primal), np.array(dual)
 
 

@@ -69,7 +69,7 @@ def measure(name: str, threads: int, options: argparse.Namespace) -> Report:
     if name == "startup":
         return startup.compare(threads, options.repeats, options.ours_only)
     row, workload = Row.named(name, threads), WORKLOADS[name]
-    peers = {} if options.ours_only else {workload.peer: workload.modes}
+    peers = {} if options.ours_only else workload.peers
     effort = Effort(options.repeats, options.patience, options.cap * max(1, workload.target))
     report = row.compare(peers, row.gap, effort)
     if options.equal_error and not workload.folds and threads == options.threads[0]:
@@ -90,7 +90,7 @@ def main() -> int:
     if options.prepare:
         for name in cached:
             row, workload = Row.named(name, options.threads[0]), WORKLOADS[name]
-            trial = row.best_peer({workload.peer: workload.modes}, row.gap)
+            trial = row.best_peer(workload.peers, row.gap)
             print(name, *trial.setting, flush=True)
         return 0
 

@@ -29,6 +29,9 @@ class Workload:
     target: float = 1
     modes: tuple[str, ...] = ("default",)
     """The peer's ways to solve this row, likeliest winner first."""
+    rivals: tuple[str, ...] = ()
+    """Other peers, where any of several may be the fastest."""
+    loss: str = "squared"
     response_ndim: int = 0
     autoregressive: bool = False
     logistic: bool = False
@@ -43,6 +46,10 @@ class Workload:
     calls: int = 1
     """Fits that take about a millisecond are timed as the median of many calls."""
     seed: int = SEED
+
+    @property
+    def peers(self) -> dict[str, tuple[str, ...]]:
+        return {self.peer: self.modes} | dict.fromkeys(self.rivals, ("default",))
 
     def generate(self) -> Problem:
         coef = self.coef(random_state=self.seed)
@@ -67,8 +74,19 @@ class Workload:
         X -= X.mean(axis=0)
         y -= y.mean(axis=0)
         y = y > 0 if self.logistic else y
-        problem = Problem(X, y, np.empty(0), self.penalty, self.per, self.folds)
+        if self.loss != "squared":
+            y = _outcomes(self.loss, np.tensordot(X, coef, coef.ndim), self.seed)
+        problem = Problem(X, y, np.empty(0), self.penalty, self.per, self.folds, self.loss)
         return with_alphas(problem, self.n_alphas, self.smallest_alpha)
+
+
+def _outcomes(loss: str, signal: np.ndarray, seed: int) -> np.ndarray:
+    """Counts, or events and times, whose log rate has a standard deviation of one."""
+    rng, rates = np.random.default_rng(seed), np.exp(signal / signal.std())
+    if loss == "poisson":
+        return rng.poisson(rates).astype(float)
+    times, ends = rng.exponential(1 / rates), rng.exponential(2, len(rates))
+    return np.column_stack([times < ends, np.minimum(times, ends)])
 
 
 def _sparse(
@@ -86,6 +104,8 @@ def _from_paper(coef: Callable[..., np.ndarray], penalty: str) -> Workload:
 
 _SLICE = _sparse((16, 16, 16), 2, (2,), n=2000, target=5)
 _FIBER = _sparse((32, 32, 32), 8, (1, 2), n=1000, target=4)
+_ENTRIES = _sparse((16, 16, 16), 20, (0, 1, 2), n=1000, target=2)
+_SLICES = _sparse((16, 16, 16), 2, (2,), n=1000, target=2)
 
 TABLE = {
     "slice": replace(_SLICE, modes=("naive", "covariance")),
@@ -128,6 +148,10 @@ TABLE = {
         10,
     ),
     "classifier": replace(_SLICE, logistic=True, target=2),
+    "poisson-entry": replace(_ENTRIES, loss="poisson", rivals=("glmnet", "skglm")),
+    "poisson-slice": replace(_SLICES, loss="poisson", rivals=("skglm",)),
+    "cox-entry": replace(_ENTRIES, loss="cox", rivals=("glmnet", "skglm")),
+    "cox-slice": replace(_SLICES, loss="cox"),
     "cv-slice": replace(_SLICE, folds=5, target=8),
     "cv-fiber": replace(_FIBER, folds=5, target=8),
     "overlapped": _from_paper(partial(ds.make_tucker_coef, (7, 7, 7, 7), 5), "overlapped"),

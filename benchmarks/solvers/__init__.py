@@ -41,6 +41,8 @@ SOLVERS = {
     ),
     "sklearn": Solver("scikit-learn", ("scikit-learn==1.10.0",), (2, 13)),
     "spams": Solver("SPAMS", ("spams-bin==2.6.14", "numpy", "scipy"), (2, 9), python="3.11"),
+    "skglm": Solver("skglm", ("skglm==0.5",), (2, 10), python="3.11"),
+    "glmnet": Solver("glmnet", (), (3, 22), first_try=1e-7, rate=0.5),
     "fista": Solver("plain FISTA", (), (2, 9)),
     "cvxpy": Solver("CVXPY with SCS", ("cvxpy==1.10.0", "scs==3.4.0"), (2, 9), time_limit=120),
 }

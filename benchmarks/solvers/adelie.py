@@ -3,6 +3,7 @@
 The modes are naive and covariance. For a single alpha, +path approaches it by a short path.
 """
 
+from functools import partial
 from typing import Any
 
 import adelie as ad
@@ -17,7 +18,8 @@ _APPROACH = np.geomspace(30, 1, 10)
 
 @cross_validated
 def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
-    X, blocks = np.asfortranarray(problem.group_major_design()), problem.response_blocks()
+    X = np.asfortranarray(problem.group_major_design())
+    blocks = problem.y[None, :, :1] if problem.loss == "cox" else problem.response_blocks()
     (n, p), width = X.shape, blocks.shape[2]
     responses = np.ascontiguousarray(blocks if width > 1 else blocks[..., 0], dtype=float)
     n_groups, approach = problem.n_covariate_groups(), mode.endswith("+path")
@@ -33,6 +35,11 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
     family = ad.glm.multigaussian if width > 1 else ad.glm.gaussian
     if problem.is_logistic:
         family, options["irls_tol"] = ad.glm.binomial, tol
+    elif problem.loss == "poisson":
+        family, options["irls_tol"] = ad.glm.poisson, tol
+    elif problem.loss == "cox":
+        times = np.zeros(n), problem.y[:, 1].copy()
+        family, options["irls_tol"] = partial(ad.glm.cox, *times, tie_method="breslow"), tol
 
     def solve(alphas: np.ndarray = problem.alphas) -> list[Any]:
         # adelie averages its loss over the responses of a block.

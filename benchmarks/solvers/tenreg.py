@@ -35,7 +35,14 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
         return lambda: model.fit(X, y), lambda fitted: {"coefs": fitted.tensor_[None]}
     return (
         lambda: regularization_path(
-            X, y, penalty, alphas=alphas, fit_intercept=False, tol=tol, classify=problem.is_logistic
+            X,
+            y,
+            penalty,
+            alphas=alphas,
+            fit_intercept=False,
+            tol=tol,
+            classify=problem.is_logistic,
+            loss=problem.loss,
         ),
         lambda path: {"coefs": path.coefs},
     )

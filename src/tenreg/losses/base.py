@@ -273,8 +273,9 @@ class Loss(ABC):
         return f + move
 
     def residuals(self, f: np.ndarray) -> np.ndarray:
-        """Return minus the derivative in the only fold; zero where a response is missing."""
-        return -self.slopes(f)[0][0] * (self.weights[0] > 0)
+        """Return minus the derivative in the only fold; zero if missing or rounding error."""
+        slopes = self.slopes(f)[0][0]
+        return -slopes * ((self.weights[0] > 0) & (abs(slopes) > 1e-14 * abs(self.means(f[0]))))
 
     def empty_predictions(self) -> np.ndarray:
         """Return each fold's predictions from the free terms alone."""

@@ -202,9 +202,16 @@ class CoxBatch(NewtonBatch):
         return hessian[:, None, ...]
 
     def hessian(self, columns: np.ndarray) -> np.ndarray:
-        both = np.hstack([self.basis[0, 0], columns])
-        hessian = both.T @ (self.weights * self.bend * self._felt(both[None]))[0]
-        return eliminate((hessian + hessian.T) / 2, self.basis.shape[3])
+        hazard, both = self.hazard, np.hstack([self.basis[0, 0], columns])
+        events = (self.shares * self.loss.targets)[0]
+        # Running sums are several times faster along the rows of an array, so columns go first.
+        sums = self.loss.sets.later(both.T[..., None] * hazard.risks)[:, events[:, 0] > 0, 0].T
+        means = like(sums * divide(np.sqrt(events), hazard.at_risk[0])[events[:, 0] > 0], both)
+        both *= np.sqrt(self.weights * self.bend)[0]
+        hessian = both.T @ both
+        # Rounding must not make the difference negative.
+        hessian.flat[:: len(hessian) + 1] *= 1 + 10 * np.finfo(both.dtype).eps
+        return eliminate(hessian - means.T @ means, self.basis.shape[3])
 
     def curvature(self, change: Array) -> np.ndarray:
         hazard, change = self.hazard, to_numpy(change) * (self.shares > 0)

@@ -20,7 +20,7 @@ from tenreg.selection.folds import Split
 MANY_ROWS = 5000
 # More units than this are pooled, which changes neither errors nor their variance.
 MOST_UNITS = 2048
-USUAL_ALPHAS = 50
+USUAL_ALPHAS, FEWEST_EVENTS = 50, 5
 # Repeated samples are merged in a copy of X of at most so many entries.
 MERGED_ENTRIES = 10_000_000
 # A model keeps `MANY_ROWS` of its out-of-fold predictions; fewer if they would pass so many values.
@@ -29,10 +29,14 @@ KEPT_VALUES, FEWEST_KEPT = 250_000, 100
 
 @dataclass(frozen=True)
 class Score:
-    """A held-out error, by fold and as each independent unit's share of the mean over folds."""
+    """A held-out error, by fold and as each independent unit's share of the mean over folds.
+
+    If it `is_skewed`, as with counts, the few largest errors would hide any lead.
+    """
 
     by_fold: np.ndarray
     by_unit: np.ndarray
+    is_skewed: bool = False
 
     @property
     def mean(self) -> float:
@@ -40,8 +44,16 @@ class Score:
         return float(self.by_fold.mean())
 
     def standard_error(self, other: Score) -> float:
-        """Return the paired standard error of the difference from `other`."""
-        return float(np.std(self.by_unit - other.by_unit) * np.sqrt(len(self.by_unit)))
+        """Return the paired standard error of the difference from `other`.
+
+        Of skewed errors it is at most such that the lead is as sure as that of their roots.
+        """
+        error, lead = np.std(self.by_unit - other.by_unit), np.mean(self.by_unit - other.by_unit)
+        if self.is_skewed:
+            roots = np.sqrt(np.abs(self.by_unit)) - np.sqrt(np.abs(other.by_unit))
+            if lead * roots.mean() > 0:
+                error = min(error, roots.std() * lead / roots.mean())
+        return float(error * np.sqrt(len(self.by_unit)))
 
     def beats(self, other: Score, by: float = 1.0) -> bool:
         """Say whether this is ahead by more than so many paired standard errors."""
@@ -139,6 +151,11 @@ class Validation:
         units = np.where(self._sampled > 0, units[self.rows], units[self.rows[-1]])
         self._units = np.unique(units, return_inverse=True)[1] % MOST_UNITS
         self._tested = self._pool.loss.on_rows(self.rows, self._shares)
+        events = np.count_nonzero(loss.targets[tested]) if loss.takes_times else FEWEST_EVENTS
+        if events < FEWEST_EVENTS:
+            raise ValueError(
+                f"Cross-validation needs {FEWEST_EVENTS} events to hold out; got {events}."
+            )
 
     def _merge(self, copies: np.ndarray | None, uses: np.ndarray) -> np.ndarray | None:
         """Count a repeated sample once, with its total weight; return the rows that remain.
@@ -191,7 +208,8 @@ class Validation:
         errors = self._tested.errors(predictions[None])[0]
         errors = errors @ (np.ones(errors.shape[1]) if self.balance is None else self.balance)
         by_fold = np.bincount(self.folds, self._shares * errors)
-        return Score(by_fold, np.bincount(self._units, self._sampled * errors) / len(by_fold))
+        by_unit = np.bincount(self._units, self._sampled * errors) / len(by_fold)
+        return Score(by_fold, by_unit, self._tested.stabilizing_power != 1)
 
     def held_out(self, predictions: np.ndarray, widening: float) -> HeldOut:
         """Return out-of-fold predictions beside the responses; a sample, if they are many."""

@@ -78,7 +78,7 @@ class GaussianPrior(Candidate):
         bottom, weak = 1e-8 * variances[-1], variances[-1] / 100
         if not loss.is_plain:
             step, weak = COARSE_STEP, loss.typical_curvature * np.median(variances)
-            bottom = min(variances[-1] / 100, 1e-5 * np.median(variances))
+            bottom = min(loss.typical_curvature * variances[-1] / 100, 1e-5 * weak)
         ridges = top / step ** np.arange(1 + np.log(top / bottom) / np.log(step))
         held_out = [own[folds.rows[folds.folds == at]] for at, own in enumerate(solver.features)]
         empty = loss.values(data.complete(np.zeros((1, 1, 1)))[1]).sum()

@@ -89,7 +89,7 @@ class EigenRidge:
         loss, empty = self.loss, self.loss.empty_predictions()
         coef = ~self.penalized * (self.features.mT @ (loss.folds.shares[..., None] * empty))
         # Far below the largest variance, a descent needs a start from larger ridges.
-        lead = self.variances[:, self.penalized[:, 0]].max(initial=0.0)
+        lead = loss.typical_curvature * self.variances[:, self.penalized[:, 0]].max(initial=0.0)
         while (lead := lead / 10) > 3 * ridges[0]:
             coef = self._descend(coef, self.penalized * lead, 1e-3, min(max_iter, 20))
         before = coef
@@ -120,7 +120,8 @@ class EigenRidge:
         if loss.couples_responses:
             # Unequal scales would shift all classes at once, which only the ridge slowly undoes.
             bend = (bend - bend**2 / np.maximum(loss.weights, 1e-300)).mean(axis=2, keepdims=True)
-        diagonal = (self.features**2).mT @ bend + ridge + 1e-12 * self.variances
+        diagonal = (self.features**2).mT @ bend + ridge
+        diagonal += 1e-12 * loss.typical_curvature * self.variances
         scale = np.broadcast_to(1 / diagonal, start.shape).reshape(flat)
         point = start.reshape(flat)
         value = loss.values(f) + inner(start, ridge * start) / 2
