@@ -1,6 +1,7 @@
 """The contract of a loss, and a loss that the library has never seen."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import log_loss
 
 import tenreg as tr
-from tenreg.losses import LogisticLoss, Loss, SquaredLoss
+from tenreg.losses import HuberLoss, LogisticLoss, Loss, PoissonLoss, SquaredLoss
 from tenreg.losses.checks import check_loss
 
 RNG = np.random.default_rng(0)
@@ -35,12 +36,7 @@ class Poisson(Loss):
         return xlogy(u + y, u + y) - u - xlogy(y, y)
 
 
-class Counts(tr.TensorRegression):
-    loss_type = Poisson
-
-
-class CountsCV(tr.TensorRegressionCV):
-    loss_type, single_type = Poisson, Counts
+Counts = partial(tr.TensorRegression, loss=Poisson)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +46,8 @@ class CountsCV(tr.TensorRegressionCV):
         (LogisticLoss, COUNTS[:, :1] > 1),
         (LogisticLoss, np.eye(4)[COUNTS[:, 0] % 4]),
         (LogisticLoss, RNG.dirichlet(np.ones(20), 20)),
+        (PoissonLoss, COUNTS),
+        (HuberLoss, RNG.standard_normal((20, 3))),
         (Poisson, COUNTS),
     ],
 )
@@ -102,7 +100,7 @@ def test_a_new_loss_has_a_true_certificate(penalty, response_axes):
 
 def test_a_new_loss_works_in_the_search_and_with_the_pivotal_alpha():
     X, y = counts(1200)
-    assert CountsCV().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.15
+    assert tr.TensorRegressionCV(loss=Poisson).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.15
     y = np.random.default_rng(0).poisson(np.exp(0.5 * X[:, 1, 2, 0]))
     assert Counts(debias=True).fit(X, y).coef_[1, 2, 0] == pytest.approx(0.5, abs=0.1)
 

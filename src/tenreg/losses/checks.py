@@ -35,7 +35,8 @@ def check_loss(kind: type[Loss], targets: np.ndarray, *, tol: float = 1e-6, seed
     along = np.vecdot(bend * felt, move) / np.vecdot(move, move)
     require(np.all(along <= loss.curvature_bound + tol), "the curvature keeps to its bound")
     reach = (1 + loss.couples_responses) * np.abs(move).max(axis=2, keepdims=True)
-    limit = bend * np.exp(loss.curvature_rate * reach) + tol
+    growth = np.exp(loss.curvature_rate * reach)
+    limit = bend * growth + tol if loss.curvature_rate < np.inf else np.inf
     require(np.all(loss.derivatives(f + move, y)[1] <= limit), "it changes at its stated rate")
     tight = np.vecdot(slope, f) - value(f)
     require(agree(loss.conjugate(slope, y).sum(axis=2), tight), "the conjugate fits the value")

@@ -1,0 +1,87 @@
+"""Survival times."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import outcomes
+from statsmodels.duration.hazard_regression import PHReg
+
+import tenreg as tr
+from tenreg.designs.folds import Folds
+from tenreg.losses import CoxLoss
+
+RNG = np.random.default_rng(5)
+X = RNG.standard_normal((300, 6)) + 4
+Y = outcomes("cox", X[:, :2].sum(axis=1))
+
+
+def test_a_refit_its_intervals_and_its_curves_equal_statsmodels():
+    model = tr.TensorRegression(alpha=0.15, loss="cox", debias=True).fit(X, Y)
+    theirs = PHReg(Y[:, 1], X[:, :2], Y[:, 0], ties="breslow").fit()
+    np.testing.assert_allclose(model.coef_, np.r_[theirs.params, np.zeros(4)], atol=1e-6)
+    assert model.predict(X).mean() == pytest.approx(0, abs=1e-9)
+    lower, upper = model.coef_interval()
+    np.testing.assert_allclose((upper - lower)[:2], 2 * 1.96 * theirs.bse, rtol=0.2)
+    # Its hazard is that just before each time.
+    times, hazard, _ = theirs.baseline_cumulative_hazard[0]
+    wanted = np.exp(-np.outer(np.exp(X[:, :2] @ theirs.params), hazard))
+    np.testing.assert_allclose(model.predict_survival(X, times - 1e-9), wanted, atol=1e-5)
+
+
+def test_the_concordance_counts_pairs():
+    risks, weights = X[:, 0].round(), RNG.uniform(0, 2, 300)
+    events, times = Y.T[..., None]
+    pairs = events * ((times < times.T) | ((times == times.T) & (events.T == 0)))
+    wins = (1 + np.sign(risks[:, None] - risks)) / 2
+    wanted = np.average(wins, weights=pairs * np.outer(weights, weights))
+    assert tr.metrics.concordance(Y, risks, sample_weight=weights) == pytest.approx(wanted)
+
+
+def test_risks_may_span_more_than_floats_do():
+    y = np.column_stack([np.ones(500), np.arange(500)])
+    loss = CoxLoss.of(y, Folds.whole(np.ones(500)), np.ones((1, 500, 1)))
+    risks = -3.0 * np.arange(500)
+    wanted = np.mean(np.logaddexp.accumulate(risks[::-1])[::-1] - risks)
+    assert loss.values(risks[None, :, None]) == pytest.approx(wanted)
+
+
+def test_curves_are_calibrated_where_the_fit_is_far_closer_than_new_samples():
+    wide = np.random.default_rng(1).standard_normal((2080, 200))
+    wide += wide[:, :1] / 2
+    rates = np.exp(wide[:, 0])
+    times = np.random.default_rng(2).exponential(1 / rates)
+    model = tr.TensorRegressionCV(None, loss="cox").fit(wide[:80], np.c_[np.ones(80), times[:80]])
+    asked = np.quantile(times, [0.15, 0.85])
+    np.testing.assert_allclose(model.predict_survival(wide, asked).mean(0), [0.85, 0.15], atol=0.07)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.rec.fromarrays([Y[:, 0] > 0, Y[:, 1]], names="event,time"),
+        pd.DataFrame({"days": Y[:, 1], "dead": Y[:, 0].astype(int)}),
+        pd.DataFrame({"dead": Y[:, 0] > 0, "followed": pd.to_timedelta(Y[:, 1], "D")}),
+        Y[:, ::-1].tolist(),
+    ],
+)
+def test_every_form_of_y_gives_the_same_fit(y):
+    first, second = (tr.TensorRegression(alpha=0.05, loss="cox").fit(X, own) for own in (Y, y))
+    assert np.array_equal(first.coef_, second.coef_) and second.score(X, y) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (Y[:, 1], "two columns"),
+        (Y + np.array([1, 0]), "event indicator"),
+        (Y * [0, 1], "every sample is censored"),
+        (Y * [1, -1], "negative time"),
+        (Y * [1, np.nan], "is nan at position 0"),
+        (Y[:, [0, 0]], "as booleans"),
+        (np.c_[np.arange(300) < 3, Y[:, 1]], "needs 5 events"),
+        (pd.DataFrame({"time": Y[:, 1], "status": "dead"}), "'status' of y must hold a number"),
+    ],
+)
+def test_bad_responses(y, message):
+    with pytest.raises(ValueError, match=message):
+        tr.TensorRegressionCV(loss="cox").fit(X, y)
