@@ -19,6 +19,7 @@ nav:
   - Choosing a penalty: penalties.md
   - Tuning and accuracy: choosing.md
   - Tests, intervals and evaluation: inference.md
+  - Counts, survival and outliers: losses.md
   - Worked examples:
       - Images, spectra and EEG: studies.md
       - Macro panels: forecasting.md

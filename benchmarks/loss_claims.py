@@ -1,4 +1,4 @@
-"""Levels, coverages and gains under the Poisson, Huber and Cox losses: the tables of docs/losses.md.
+"""Levels, coverages and gains under the other losses: the tables of docs/losses.md.
 
 python benchmarks/loss_claims.py {levels,coverage,gains} [--runs R]
 """

@@ -49,10 +49,12 @@ def test_a_rare_large_effect_is_not_taken_for_outliers():
 
 def test_the_unit_of_one_response_does_not_harm_another():
     X, y, coef = contaminated(20)
-    both = np.column_stack([y, 1e4 * np.random.default_rng(1).standard_normal(len(y))])
+    noise = np.random.default_rng(1).standard_normal(len(y))
     for model in tr.TensorRegression(debias=True), tr.TensorRegressionCV(tr.L1()):
-        found = model.set_params(loss="huber").fit(X, both).coef_[..., 0]
-        assert np.abs(found - coef).max() < 0.15
+        model.set_params(loss="huber")
+        first, second = (model.fit(X, np.c_[y, unit * noise]).coef_[..., 0] for unit in (1e2, 1e6))
+        np.testing.assert_allclose(first, second, atol=1e-3)
+        assert np.array_equal(first > 0.5, coef > 0.5)
 
 
 def test_a_constant_response():

@@ -33,7 +33,8 @@ def test_a_deep_path_on_few_collinear_samples_converges_and_equals_single_fits(l
     path = tr.regularization_path(X, y, tr.L1(), alphas=6, loss=loss, tol=1e-6)
     assert path.dual_gaps.max() <= 1e-6 and not path.coefs[0].any() and path.coefs[1].any()
     single = tr.TensorRegression(alpha=path.alphas[2], loss=loss, tol=1e-8).fit(X, y)
-    np.testing.assert_allclose(X @ path.coefs[2] + path.intercepts[2], X @ single.coef_ + single.intercept_, atol=0.01)  # fmt: skip
+    apart = X @ (path.coefs[2] - single.coef_) + path.intercepts[2] - single.intercept_
+    assert np.abs(apart).max() < 0.01
 
 
 def test_the_search_finds_the_slice_and_can_be_repeated_saved_and_reported(loss, tmp_path):

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from tenreg.designs.folds import Folds
+from tenreg.losses import CoxLoss
+
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -35,6 +38,11 @@ class HeldOut:
     def is_survival(self) -> bool:
         """Whether the responses are events and times."""
         return self.measured.shape[1] > self.predicted.shape[1]
+
+    def survival(self) -> CoxLoss:
+        """Return the loss of these events and times."""
+        intercept = np.ones((1, len(self.samples), 1))
+        return CoxLoss.of(self.measured, Folds.whole(self.weights), intercept)
 
     def limits(self, means: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the limits that hold responses of these `means` with probability `level`."""

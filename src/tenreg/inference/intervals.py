@@ -5,6 +5,7 @@ They are sandwich estimates over independent units, corrected for leverage
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtrit
@@ -52,6 +53,7 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
     (slopes,), (curvatures,) = loss.slopes(predictions)
     roots = loss.roots[0] * np.sqrt(np.maximum(curvatures, 1e-12))
     residual = divide(-slopes * loss.weights[0], roots)
+    sandwich = partial(_sandwich, is_skewed=loss.stabilizing_power != 1)
     if (fit.penalty and fit.penalty.low_rank()) or loss.couples_responses or loss.takes_times:
         if (basis := _joint_basis(dataset, fit, columns)) is None:
             return None
@@ -64,7 +66,7 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
             shift, spread, left = _cox_sandwich(loss, predictions, features[:, 0], labels, flat)
         else:
             features = (features * roots[..., None]).reshape(rows * responses, -1)
-            shift, spread, left = _sandwich(features, residual.reshape(-1, 1), labels, flat)
+            shift, spread, left = sandwich(features, residual.reshape(-1, 1), labels, flat)
         center[columns] += shift.reshape(support.shape)
         errors[columns], freedom = spread.reshape(support.shape), min(freedom, left)
     else:
@@ -79,7 +81,7 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
             used = support[:, own[0]]
             features = np.hstack([matrix.compress(used, axis=1), loss.free[0]])
             features *= roots[:, own[:1]]
-            found = _sandwich(features, residual[:, own], units.labels, np.eye(used.sum()))
+            found = sandwich(features, residual[:, own], units.labels, np.eye(used.sum()))
             where = np.ix_(columns[used], own)
             center[where] += found[0]
             errors[where], freedom = found[1], min(freedom, found[2])
@@ -120,22 +122,32 @@ def _joint_features(
 
 
 def _sandwich(
-    features: np.ndarray, residual: np.ndarray, labels: np.ndarray, basis: np.ndarray
+    features: np.ndarray,
+    residual: np.ndarray,
+    labels: np.ndarray,
+    basis: np.ndarray,
+    is_skewed: bool,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Regress the residual on the features, of which `basis` maps the first to coefficients.
 
     Returns those coefficients, their standard errors, and the residual degrees of freedom.
     """
     root, moves, is_unknown = _inverse_root(features.T @ features, basis)
-    left, variances = features @ root, 0.0
+    left, variances, fourths = features @ root, 0.0, 0.0
     step = left.T @ residual
     residual, units = residual - left @ step, members(labels)
     for size in {len(own) for own in units} - {0}:
         rows = np.array([own for own in units if len(own) == size])
         scores = _unit_scores(left[rows], residual[rows])
-        variances += np.sum(np.tensordot(moves, scores, (1, 1)) ** 2, axis=1)
+        squares = np.tensordot(moves, scores, (1, 1)) ** 2
+        variances += squares.sum(axis=1)
+        fourths += np.vecdot(squares, squares, axis=1) if is_skewed else 0.0
     errors = np.where(is_unknown[:, None], np.inf, np.sqrt(variances))
-    return moves @ step, errors, max(int(features.any(axis=1).sum() - root.shape[1]), 1)
+    freedom = features.any(axis=1).sum() - root.shape[1]
+    if np.any(fourths):
+        # A few large counts make up most of a variance, which is then as unsure as one of so few.
+        freedom = min(freedom, np.median(divide(variances**2, fourths)[fourths > 0]))
+    return moves @ step, errors, max(int(freedom), 1)
 
 
 def _cox_sandwich(

@@ -27,19 +27,22 @@ def with_pilot_scale(dataset: Dataset, penalty: Penalty | None, seed: int) -> Da
     loss, solution = dataset.loss, None
     if not isinstance(loss, HuberLoss) or not loss.is_estimated:
         return dataset
-    choice = Choice(penalty or L1(), standardize=dataset.scales_differ())
+    choice = Choice(
+        penalty or L1(), 0.0, dataset.scales_differ(), None, dataset.response_scales_differ()
+    )
     predictions, units = loss.empty_predictions(), Units(np.arange(len(loss.targets)))
     settings = Settings(1e-2, 1000, seed)
     while True:
         problem, resolved = dataset.problem(choice)
         assert resolved is not None
-        null, residual = Unpenalized(problem, resolved).problem, loss.residuals(predictions)
+        null, unit = Unpenalized(problem, resolved).problem, problem.response_scales
+        residual = loss.residuals(predictions) / unit
         top = FIRST_SHARE * fold_alpha_max(problem, resolved, exact=False).item()
         if not (alpha := min(noise_level(null, resolved, residual, units, seed), top)) > 0:
             return dataset
         solution = solve(problem, resolved, alpha, settings, solution)
         (debiased,) = refit(problem, resolved, [solution])
-        predictions, before = debiased.solution.predictions, loss.scale
+        predictions, before = debiased.solution.predictions * unit, loss.scale
         left = max(1 - debiased.freedom[0] / loss.counts[0], 0.3)
         # A robust fit draws the nearest residuals to zero, which costs the median twice over.
         scale = robust_scale(loss.targets - predictions[0], loss.weights[0]) / left

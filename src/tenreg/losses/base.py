@@ -1,6 +1,7 @@
 """What solvers and searches may ask of the fit term."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -56,6 +57,8 @@ class Loss(ABC):
     #: Whether y holds events and their times. Each row's loss then depends on the other rows.
     takes_times: ClassVar[bool] = False
     takes_offset: ClassVar[bool] = False
+    #: Whether predictions are in the units of y, so that responses may be rescaled.
+    has_units: ClassVar[bool] = False
     #: Whether the loss is least squares, so that Gram matrices and a noise level describe it.
     is_quadratic: ClassVar[bool] = False
     #: A move of d in a prediction changes the curvature by a factor of at most ``exp(rate * d)``.
@@ -68,7 +71,7 @@ class Loss(ABC):
     #: The power of y that varies about as much at every mean.
     stabilizing_power: ClassVar[float] = 1.0
     #: What `evaluate` reports, from `measured` and `means`. The first score decides.
-    scores = staticmethod(regression_scores)
+    scores: ClassVar[Callable[..., dict[str, np.ndarray]]] = staticmethod(regression_scores)
 
     @classmethod
     def of(cls, *arguments: Any) -> Self:
@@ -156,6 +159,11 @@ class Loss(ABC):
         return self.targets
 
     @property
+    def variances(self) -> np.ndarray:
+        """What the free terms leave of each response's, in the only fold; ones without units."""
+        return np.ones(self.targets.shape[1])
+
+    @property
     def measured(self) -> np.ndarray:
         """The responses, with NaN for missing ones."""
         return np.where(True if self.observed is None else self.observed, self.targets, np.nan)
@@ -211,6 +219,10 @@ class Loss(ABC):
             observed=None if self.observed is None else self.observed[rows],
             offset=None if self.offset is None else self.offset[rows],
         )
+
+    def in_units(self, scales: np.ndarray) -> Self:
+        """Return the loss of the responses divided by `scales`."""
+        return replace(self, targets=self.targets / scales)
 
     def whole(self) -> Self:
         """Return the loss of the one fold that trains on all the samples."""

@@ -59,7 +59,7 @@ class HuberLoss(Loss):
     error_name = "Huber loss"
     # The curvature jumps, and `HuberBatch` allows for that.
     curvature_rate = np.inf
-    grid_floor = 1e-6
+    grid_floor, has_units = 1e-6, True
     scores = staticmethod(robust_scores)
 
     @classmethod
@@ -79,6 +79,14 @@ class HuberLoss(Loss):
     def with_scale(self, scale: np.ndarray) -> Self:
         """Return the loss at an estimated noise level."""
         return replace(self, scale=np.clip(scale, LEAST_SCALE * self.spread, self.spread))
+
+    def in_units(self, scales: np.ndarray) -> Self:
+        scaled = super().in_units(scales)
+        return replace(scaled, scale=self.scale / scales, spread=self.spread / scales)
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.spread**2 * self.surrogate.any(axis=0)
 
     @cached_property
     def threshold(self) -> np.ndarray:
@@ -140,6 +148,15 @@ class HuberBatch(NewtonBatch):
     def __init__(self, loss: HuberLoss, folds: np.ndarray, reference: Array) -> None:
         super().__init__(loss, folds, reference)
         self.threshold, self.errors = like(loss.threshold, reference), self.bend
+        # An intercept takes up the median, which would otherwise cost the errors their digits.
+        has_intercept = loss.free.shape[2] and np.all(loss.free[..., 0] == 1)
+        self.center = loss.typical_prediction * has_intercept
+        self.targets = like(loss.targets - self.center, reference)
+        self.free = self.free * (not has_intercept)
+
+    def free_terms(self, prediction: Array) -> Array:
+        first = np.arange(self.free.shape[1])[:, None] == 0
+        return super().free_terms(prediction) + like(first * self.center, prediction)
 
     def residual(self, image: Array, rough: bool = False) -> Array:
         xp, enough = namespace(image), 1e-6 if is_single(image) else 1e-14

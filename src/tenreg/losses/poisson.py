@@ -42,7 +42,8 @@ class PoissonLoss(Loss):
         return xp.exp(xp.minimum(f, like(MOST_LOG, f)))
 
     def value(self, f: Array, y: Array) -> Array:
-        return self.mean(f) - y * (f + 1 - namespace(y).log(at_least(y, 1e-37)))
+        logs = namespace(y).log(at_least(y, 1e-37))
+        return at_least(self.mean(f) - y * (f + 1 - logs), 0.0)
 
     def derivatives(self, f: Array, y: Array) -> tuple[Array, Array]:
         fitted = self.mean(f)

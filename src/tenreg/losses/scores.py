@@ -78,14 +78,16 @@ def count_scores(
     }
 
 
-def survival_scores(y: np.ndarray, risks: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+def survival_scores(
+    y: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+) -> dict[str, np.ndarray]:
     """Return Harrell's concordance, for y's columns of events and times.
 
     That is how often an event had a higher risk than a sample that outlived it; a tie counts half.
     """
     # A sample that is censored at the time of an event has outlived it.
     order = 2 * np.unique(y[:, 1], return_inverse=True)[1] + (y[:, 0] == 0)
-    ranks, span = np.unique(risks[:, 0], return_inverse=True)[1], order.max() + 1
+    ranks, span = np.unique(predicted[:, 0], return_inverse=True)[1], order.max() + 1
 
     def outliving(groups: np.ndarray, asked: np.ndarray) -> np.ndarray:
         """Return the weight that outlives each sample, in the group that it asks for."""

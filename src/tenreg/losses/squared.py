@@ -15,7 +15,7 @@ class SquaredLoss(Loss):
     """Least squares. Its image is the weighted prediction with the free terms projected out."""
 
     error_name = "mean squared error"
-    is_quadratic = True
+    is_quadratic = has_units = True
     curvature_rate = 0.0
     grid_floor = 1e-9
 
@@ -43,6 +43,10 @@ class SquaredLoss(Loss):
         # A second projection removes what rounding left of a large mean.
         image = _without(basis, _without(basis, weighted.copy()))
         return image * (sum_squares(image, (1,)) > 1e-28 * sum_squares(weighted, (1,)))
+
+    @property
+    def variances(self) -> np.ndarray:
+        return divide(np.sum(self.target_image[0] ** 2, axis=0), self.weights[0].sum(axis=0))
 
     def batch(self, folds: np.ndarray, reference: Array) -> SquaredBatch:
         return SquaredBatch(self, folds, reference)

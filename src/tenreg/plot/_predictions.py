@@ -6,9 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.metrics import roc_curve
 
-from tenreg.designs.folds import Folds
 from tenreg.inference.held_out import HeldOut
-from tenreg.losses import CoxLoss
 from tenreg.losses.logistic import per_class
 from tenreg.numerics.arrays import divide
 from tenreg.plot._canvas import ACCENT, MAIN, MUTED, Panels, one_axes, panels, text
@@ -117,8 +115,7 @@ def _errors(source: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the samples, the error of each, and which of them stand out."""
     held_out, classes = _held_out(source)
     if held_out.is_survival:
-        rows = len(held_out.samples)
-        loss = CoxLoss.of(held_out.measured, Folds.whole(held_out.weights), np.ones((1, rows, 1)))
+        loss = held_out.survival()
         deviances = 2 * loss.value(loss.shifted(held_out.predicted[None]), loss.targets)
         errors = np.sqrt(deviances.ravel().clip(0))
         return held_out.samples, errors, errors > _FAR_DEVIANCE

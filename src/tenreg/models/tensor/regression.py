@@ -93,7 +93,7 @@ class _Regressor(RegressorMixin, TensorModel):
         predicted = self.predict(X, confounders, offset)
         if self.has_offset_ and offset is None:
             raise ValueError("The model was fitted with an offset, so its score needs one too.")
-        metrics = {PoissonLoss: d2_poisson_score, CoxLoss: concordance}
+        metrics: dict[type[Loss], Any] = {PoissonLoss: d2_poisson_score, CoxLoss: concordance}
         return metrics.get(self.loss_type, r2_score)(y, predicted, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
@@ -274,6 +274,12 @@ class TensorRegressionCV(SearchedFit, _Regressor):
     """
 
     single_type = TensorRegression
+
+    def _store_coefficients(self, data: Data, fit: LinearFit) -> None:
+        super()._store_coefficients(data, fit)
+        if (held_out := self.held_out_).is_survival:
+            # Fitted risks order their own samples too well, and would make the curves too steep.
+            self.event_times_, self.log_hazard_ = held_out.survival().baseline(held_out.predicted)
 
     def predict_interval(
         self, X: Any, level: float = 0.9, confounders: Any = None, offset: Any = None
