@@ -2,13 +2,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PYTHON
 
-.PHONY: demo test lint docs installs benchmark
+.PHONY: demo test test-all lint docs installs benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/tenreg demo
 
 # The tests run side by side, so each keeps to one BLAS thread.
 test: $(VENV)/.dev-installed
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto -m "not slow"
+
+# The Array API tests also run on PyTorch, which is too large for the dev extra.
+test-all: $(VENV)/.dev-installed
+	$(BIN)/python -m pip install --quiet --editable ".[torch]"
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 lint: $(VENV)/.dev-installed

@@ -10,6 +10,7 @@ import pytest
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="the harness forks")
 def test_the_sweep_referees_a_real_and_a_random_case(tmp_path):
     results, names = tmp_path / "sweep.json", ["macro", "0-53"]

@@ -57,7 +57,12 @@ def simulate_eeg():
     np.savez("eeg.npz", X=X, Y=(X[:, 0].sum(axis=1) + rng.standard_normal(61) > 0).astype(int))
 
 
-@pytest.mark.parametrize("name", PAGES)
+SLOW = [f"docs/{name}.md" for name in ("command-line", "studies", "paper-results", "inference")]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in PAGES]
+)
 def test_examples_run(name, tmp_path, monkeypatch):
     blocks = blocks_of(PAGES[name])
     if name == "README.md":
@@ -115,6 +120,7 @@ def test_named_source_files_exist():
     assert {name for name in named if not any(s.endswith(f"/{name}") for s in sources)} == set()
 
 
+@pytest.mark.slow
 def test_benchmark_commands_have_their_scripts_and_flags():
     text = "\n".join([*PAGES.values(), (ROOT / "benchmarks/README.md").read_text("utf-8")])
     flags = defaultdict(set)

@@ -143,6 +143,7 @@ runpy.run_module("tenreg", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["cyclopts", "tenreg.solvers.path"], ids=["start", "solver"])
 def test_a_signal_ends_the_command_cleanly(tmp_path, place):
     for name, values in zip(("X.npy", "y.npy"), regression(), strict=True):

@@ -11,6 +11,7 @@ jobs:
         with:
           python-version-file: .python-version
       - run: bash .ci/run
+      - run: make test-all
 
   installs:
     runs-on: ubuntu-latest

@@ -216,6 +216,7 @@ def test_long_tables(run, refusal):
     np.testing.assert_allclose(pd.read_csv("p.csv")["prediction"], want)
 
 
+@pytest.mark.slow
 def test_a_long_table_from_file_to_top_list(run, refusal):
     rng = np.random.default_rng(0)
     user, item, price = rng.integers(20, size=600), rng.integers(12, size=600), rng.random(600)
@@ -373,6 +374,7 @@ def test_fit_writes_p_values(run, refusal):
     np.testing.assert_array_equal(image.affine, affine)
 
 
+@pytest.mark.slow
 def test_demo(run):
     result = run("demo")
     errors = result["errors"]

@@ -172,6 +172,7 @@ def test_pivotal_alpha_comes_from_the_real_rows(response_axes):
     assert (model.fit(Counted(X), y).alpha_, model.sigma_) == pytest.approx(wanted, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_many_covariates_take_a_pass_per_batch():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((600, 1000, 5))
@@ -298,6 +299,7 @@ def tasks_done(client):
     return client.run(lambda dask_worker: dask_worker.state.executed_count)
 
 
+@pytest.mark.slow
 def test_searches_spread_over_a_cluster(cluster):
     X, y = regression(100)
     search = tr.TensorRegressionCV([tr.L1(), tr.Group(per=0), tr.Group(per=1)], alphas=5, **PLAIN)

@@ -77,6 +77,7 @@ def test_slope_and_its_standard_error():
     assert fitted_slope([1, 4], [[1.0], []]) is None
 
 
+@pytest.mark.slow
 def test_study_resumes_after_a_torn_write_with_the_same_results(tmp_path):
     whole, resumed = tmp_path / "whole", tmp_path / "resumed"
     with joblib.parallel_config(backend="threading"):

@@ -40,6 +40,7 @@ def test_regression_scores_are_those_of_scikit_learn():
     assert "ahead of the empty model" in result.summary()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("y", [CLASSES, Y > 0])
 def test_class_scores_are_those_of_scikit_learn(y):
     result = tr.evaluate(tr.TensorClassifier(alpha=0.03), X, y)

@@ -99,6 +99,7 @@ def test_the_radius_is_the_conformal_rank():
     assert held_out.radius(0.99).item() == pytest.approx(19 * 2.5758 / 1.96, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_expected_error_and_prediction_intervals_hold_on_new_data():
     rows = []
     for seed in range(30):

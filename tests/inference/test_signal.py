@@ -38,6 +38,7 @@ def p_value(X, y, extras):
     return find_signal(data, units, 0).p_value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["plain", "grouped", "gains", "rare class", "confounded", "serial"]
 )
@@ -99,6 +100,7 @@ def test_conditional_leaves_out_a_mere_neighbour():
     assert set(turned.selected()) == {(time, "a") for time in range(6)}
 
 
+@pytest.mark.slow
 def test_conditional_level_and_power():
     false, found = 0, 0
     for seed in range(40):
@@ -164,6 +166,7 @@ def test_stable_directions_and_the_bound():
         entries.false_selections(0.5)
 
 
+@pytest.mark.slow
 def test_rows_that_the_free_terms_all_but_fit_keep_their_noise():
     found = []
     for seed in range(60):

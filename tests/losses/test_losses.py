@@ -105,6 +105,7 @@ def test_a_new_loss_works_in_the_search_and_with_the_pivotal_alpha():
     assert Counts(debias=True).fit(X, y).coef_[1, 2, 0] == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "model", [tr.TensorClassifierCV(), tr.TensorClassifier()], ids=["cv", "one"]

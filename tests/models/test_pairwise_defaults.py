@@ -221,6 +221,7 @@ def test_columns_are_read_for_what_they_hold():
     assert named.columns_ == {"month": "number", "floor": "category"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, 1e12)])
 def test_units_do_not_matter(scale, shift):
     table, y = drugs()
@@ -247,6 +248,7 @@ def test_wrong_settings_are_named(settings, message):
         tr.PairwiseRegression(**settings).fit(table.assign(line="x"), y)
 
 
+@pytest.mark.slow
 def test_shrinking_does_not_cost_where_noise_is_low():
     table, y = ratings(30, 30, 2000, pair=1, noise=0.1)
     shrunk, plain = (
@@ -267,6 +269,7 @@ def test_a_table_without_noise_converges():
     assert model.converged_ and rmse(model, table, y) < 2e-3 and not model.ranks_["user", "year"]
 
 
+@pytest.mark.slow
 def test_evaluation_equals_a_loop_of_fits():
     (table, y), folds = ratings(30, 20, 600, pair=1, noise=0.3), KFold(3)
     result = tr.evaluate(tr.PairwiseRegression(), table, y, cv=folds)

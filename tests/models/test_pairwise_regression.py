@@ -237,6 +237,7 @@ def test_pair_weights_can_drop_or_balance_pairs():
     assert alone.ranks_ == {("user", "item"): 0} and alone.converged_
 
 
+@pytest.mark.slow
 def test_search_equals_a_loop_of_fits():
     table, y = make_table()
     table.loc[0, "user"] = "once"
@@ -257,6 +258,7 @@ def test_search_equals_a_loop_of_fits():
     assert not hasattr(model, "mse_path_")
 
 
+@pytest.mark.slow
 def test_search_waits_for_a_pair_that_enters_late():
     table, y = make_table((20, 15, 10), n=1500)
     settings = {"pair_weights": {("user", "item"): 100}, "cv": 3, "shrink": False}
@@ -331,6 +333,7 @@ def test_bad_input_is_named():
             model.predict(other)
 
 
+@pytest.mark.slow
 def test_passes_the_scikit_learn_checks():
     results = check_estimator(PairwiseRegression(0.01), on_fail=None, on_skip=None)
     assert [r["check_name"] for r in results if r["status"] == "failed"] == []
@@ -362,6 +365,7 @@ def test_large_pairs_stay_factored():
     assert model.converged_ and not model.certified_ and model.ranks_["user", "item"] >= 1
 
 
+@pytest.mark.slow
 def test_defaults_beat_pairwise_ridge_on_flight_delays():
     flights = load_flight_delays()
     table, y = flights[["dest", "month", "hour"]], flights["arr_delay"]

@@ -332,6 +332,7 @@ def test_position_of_an_infinity(value):
         tr.TensorRegression(tr.Nuclear(rows=0)).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", [*KINDS.values(), "auto"], ids=[*KINDS, "auto"])
 def test_best_params_reproduce_the_fit(penalty):
     X, y = regression(80)

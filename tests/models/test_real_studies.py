@@ -178,6 +178,7 @@ def test_classifier_equals_scikit_learn(classes, class_weight):
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("penalty", KINDS.values(), ids=KINDS)
 def test_separable_classes_stay_finite(penalty):
     X, _ = regression(30)

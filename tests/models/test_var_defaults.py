@@ -135,6 +135,7 @@ def test_a_yearly_wave_in_weekly_data_and_a_period_in_rows():
     assert_allclose(quick(seasonal=5).fit(values[:100]).forecast(5), range(5), atol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("freq", "rows"), [("MS", 120), ("D", 800), ("W", 200)])
 def test_noise_is_rarely_taken_for_seasons(freq, rows):
     e = noise(rows, 100)

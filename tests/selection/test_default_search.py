@@ -168,6 +168,7 @@ def test_a_walk_ends_after_a_rise_but_not_on_a_plateau():
     assert len(list(walk(errors, float, patience=2, required=8))) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [tr.TensorRegressionCV(), tr.TensorRegression(debias=True)])
 @pytest.mark.parametrize("has_signal", [True, False])
 def test_the_unit_of_one_response_does_not_harm_another(model, has_signal):

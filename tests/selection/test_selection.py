@@ -100,6 +100,7 @@ def test_pivotal_finds_weak_and_real_signals(penalty):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("coef", "kinds"),
     [
@@ -118,6 +119,7 @@ def test_the_search_finds_the_structure(coef, kinds):
     assert repr(model.penalty_) in model.summary() and "plain ridge: +" in model.summary()
 
 
+@pytest.mark.slow
 def test_a_near_tie_with_the_empty_model_is_not_worse_than_it():
     # In this draw, only the test for signal of no particular structure finds any.
     data = Cell("var_low_rank", 2000, 20, 10, 5, sigma=0.05, scale=1 / 500).simulate(2)
@@ -159,6 +161,7 @@ def test_stability_selection(classify):
     np.testing.assert_allclose(small.frequencies, found.frequencies, atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("active", [1, 2])
 def test_a_debiased_search_keeps_the_blocks_that_its_folds_found(active):
     """Noise lengthens a fold's gradient, so blocks enter there at a larger alpha."""
