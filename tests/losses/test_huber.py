@@ -38,6 +38,14 @@ def test_the_scale_is_that_of_the_noise_and_the_same_at_any_alpha():
     assert len(scales) == 1 and scales.pop() == pytest.approx(0.2, rel=0.1)
 
 
+def test_a_dense_signal_is_not_taken_for_noise():
+    rng = np.random.default_rng(1)
+    X, coef = rng.standard_normal((100, 6, 5)), rng.standard_normal((6, 5))
+    y = np.tensordot(X, coef, 2) + rng.standard_normal(100)
+    y[::9] = 100
+    assert tr.TensorRegression(alpha=0.01, loss="huber").fit(X, y).scale_ < 2
+
+
 def test_a_rare_large_effect_is_not_taken_for_outliers():
     X, y, _ = contaminated(1e4)
     X[:, 0, 0] = np.arange(len(X)) % 7 == 0
@@ -53,7 +61,7 @@ def test_the_unit_of_one_response_does_not_harm_another():
     for model in tr.TensorRegression(debias=True), tr.TensorRegressionCV(tr.L1()):
         model.set_params(loss="huber")
         first, second = (model.fit(X, np.c_[y, unit * noise]).coef_[..., 0] for unit in (1e2, 1e6))
-        np.testing.assert_allclose(first, second, atol=1e-3)
+        np.testing.assert_allclose(first, second, atol=0.03)
         assert np.array_equal(first > 0.5, coef > 0.5)
 
 

@@ -181,7 +181,10 @@ class NewtonBatch(LossBatch):
     def _direction(self, correlation: Array, damping: float) -> Array:
         """Return Newton's whole step on the free terms."""
         xp, (problems, terms, responses) = namespace(correlation), correlation.shape
-        hessian = self._free_hessian() + like(damping * np.eye(terms), correlation)
+        hessian = self._free_hessian()
+        # One huge count can outweigh all the other rows, beyond what the digits hold.
+        more = damping + 10 * xp.finfo(hessian.dtype).eps * hessian
+        hessian = hessian + more * like(np.eye(terms), correlation)
         if self.coupled:
             flat = (problems, responses * terms, -1)
             same = like(np.eye(responses)[:, None, :, None], correlation)

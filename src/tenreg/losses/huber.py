@@ -86,7 +86,7 @@ class HuberLoss(Loss):
 
     @property
     def variances(self) -> np.ndarray:
-        return self.spread**2 * self.surrogate.any(axis=0)
+        return self.scale**2 * self.surrogate.any(axis=0)
 
     @cached_property
     def threshold(self) -> np.ndarray:
@@ -152,7 +152,7 @@ class HuberBatch(NewtonBatch):
         has_intercept = loss.free.shape[2] and np.all(loss.free[..., 0] == 1)
         self.center = loss.typical_prediction * has_intercept
         self.targets = like(loss.targets - self.center, reference)
-        self.free = self.free * (not has_intercept)
+        self.free = 0 * self.free if has_intercept else self.free
 
     def free_terms(self, prediction: Array) -> Array:
         first = np.arange(self.free.shape[1])[:, None] == 0
@@ -170,7 +170,7 @@ class HuberBatch(NewtonBatch):
             if xp.max(abs(correlation) / self.threshold) <= enough:
                 break
             step = self._direction(correlation, enough**0.5)
-            change, fall = by_response(self.basis, step), xp.vecdot(step, correlation, axis=1)
+            change, fall = by_response(self.basis, step), xp.vecdot(step, correlation, axis=-2)
             moved = _clipped(self.errors + change, self.threshold)
             # If no row crosses the threshold, the loss is quadratic and the step is its minimum.
             missed = abs(moved - slope - self.bend * change) + enough**0.5 * abs(change)
@@ -187,7 +187,7 @@ class HuberBatch(NewtonBatch):
         lengths = xp.ones_like(fall)
         for _ in range(60):
             slope = _clipped(self.errors + lengths[:, None, :] * change, self.threshold)
-            rise = at_least(xp.vecdot(slope, weighted, axis=1), 0.0)
+            rise = at_least(xp.vecdot(slope, weighted, axis=-2), 0.0)
             overshoot = divide(rise, fall)
             if xp.max(overshoot) <= 0.01:
                 break
