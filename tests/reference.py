@@ -29,13 +29,41 @@ def _matrix(t, index, rows):
     return cp.reshape(t[index.ravel()], (rows, index.size // rows), order="C")
 
 
-def norm(penalty, t, shape):
+def _neighbours(penalty, shape):
+    """Yield the flat indices of two slices that total variation compares, and their weight."""
+    index = np.arange(np.prod(shape)).reshape(shape)
+    if penalty.graph is None:
+        for k, axis in enumerate(
+            range(len(shape)) if penalty.axes is None else _tuple(penalty.axes)
+        ):
+            lines = np.moveaxis(index, axis, 0)
+            yield lines[1:].ravel(), lines[:-1].ravel(), _weight(penalty, k)
+    else:
+        yield from _edges(penalty.graph, penalty.axes, index)
+
+
+def _edges(graph, axes, index):
+    axes = _tuple(axes)
+    nodes = np.moveaxis(index, axes, range(len(axes)))
+    nodes = nodes.reshape(np.prod(nodes.shape[: len(axes)]), -1)
+    for (a, b), weight in zip(graph.edges, graph.weights, strict=True):
+        yield nodes[a], nodes[b], weight
+
+
+def norm(penalty, t, shape, present=None):
     """Return the penalty of the flat variable `t`, and any constraints that it needs."""
     everything = range(len(shape))
     if penalty is None:
         return 0.0, []
     if hasattr(penalty, "parts"):
-        return sum(factor * norm(part, t, shape)[0] for factor, part in penalty.parts), []
+        return sum(factor * norm(own, t, shape, present)[0] for factor, own in penalty.parts), []
+    if isinstance(penalty, tr.TotalVariation):
+        present = np.ones(t.size, bool) if present is None else present.ravel()
+        return sum(
+            weight * (1.0 * (present[a] & present[b])) @ cp.abs(t[a] - t[b])
+            for a, b, weight in _neighbours(penalty, shape)
+            if len(a)
+        ), []
     if isinstance(penalty, tr.L1):
         weights = np.broadcast_to(1.0 if penalty.weights is None else penalty.weights, shape)
         return weights.ravel() @ cp.abs(t), []
@@ -107,6 +135,7 @@ class Reference:
         confounders=None,
         smooth=None,
         classify=False,
+        present=None,
     ):
         n = len(X)
         weights = np.ones(n) if weights is None else weights
@@ -135,12 +164,38 @@ class Reference:
         self.smooth += np.broadcast_to(ridge, self.shape).ravel() @ cp.square(t) / 2
         index = np.arange(t.size).reshape(self.shape)
         for axis, strength in (smooth or {}).items():
+            if isinstance(axis, tr.Graph):
+                for a, b, weight in _edges(axis, axis.axes, index):
+                    self.smooth += strength * weight / 2 * cp.sum_squares(t[a] - t[b])
+                continue
             lines = np.moveaxis(index, axis, 0)
             self.smooth += (
                 strength / 2 * cp.sum_squares(t[lines[1:].ravel()] - t[lines[:-1].ravel()])
             )
+        self.cones, self.mirrors, self.least, self.parts = [], [], -np.inf, []
+        while isinstance(penalty, tr.Symmetric | tr.NonNegative):
+            if isinstance(penalty, tr.Symmetric):
+                self.mirrors.append(mirror := index.swapaxes(*penalty.axes).ravel())
+                upper = np.flatnonzero(mirror > index.ravel())
+                self.cones += [t[upper] == t[mirror[upper]]] if len(upper) else []
+            else:
+                self.cones, self.least = [*self.cones, t >= 0], 0.0
+            penalty = penalty.penalty
         self.penalty, self.alpha = penalty, alpha
-        self.norm, self.constraints = norm(penalty, t, self.shape)
+        if isinstance(penalty, tr.Latent):
+            self.parts = [cp.Variable(t.size) for _ in penalty.parts[1:]]
+            pairs = zip(penalty.parts, [t - sum(self.parts), *self.parts], strict=True)
+            self.norm, self.constraints = (
+                sum(norm(*own, self.shape, present)[0] for own in pairs),
+                [],
+            )
+        else:
+            self.norm, self.constraints = norm(penalty, t, self.shape, present)
+
+    def _feasible(self, coef):
+        for mirror in self.mirrors:
+            coef = (coef + coef[mirror]) / 2
+        return np.maximum(coef, self.least)
 
     def _value(self):
         if self.constraints:
@@ -154,7 +209,9 @@ class Reference:
         return float(self.smooth.value + self.alpha * size)
 
     def minimum(self):
-        problem = cp.Problem(cp.Minimize(self.smooth + self.alpha * self.norm), self.constraints)
+        problem = cp.Problem(
+            cp.Minimize(self.smooth + self.alpha * self.norm), self.constraints + self.cones
+        )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             # The interior-point method breaks down at times so close to the optimum.
@@ -170,10 +227,15 @@ class Reference:
         if self.constraints:
             # A point that misses the constraints by rounding can lie below the true minimum.
             self.t.value = _pairwise_part(self.t.value.reshape(self.shape)).ravel()
+        self.t.value = self._feasible(self.t.value)
         return self._value()
 
     def objective(self, model):
         self.t.value = model.tensor_.ravel()
+        np.testing.assert_allclose(self._feasible(self.t.value), self.t.value, rtol=1e-15)
+        # Any parts bound a latent norm from above, so a wrong split can only count against us.
+        for at, part in enumerate(self.parts):
+            part.value = model.structure_.parts[at + 1].ravel()
         rest = model.confounder_coef_.reshape(-1, self.free.shape[1])
         self.free.value = np.vstack([np.ravel(model.intercept_), rest])
         return self._value()

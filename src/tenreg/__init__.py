@@ -17,13 +17,18 @@ if TYPE_CHECKING:
     from tenreg.models.var import SparseVAR
     from tenreg.penalties import (
         L1,
+        Graph,
         Group,
         Hierarchical,
+        Latent,
+        NonNegative,
         Nuclear,
         OverlappedNuclear,
         PairwiseNuclear,
         Penalty,
+        Symmetric,
         TensorNuclear,
+        TotalVariation,
     )
 
 __version__ = "0.1.0"
@@ -32,7 +37,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "io": "load save",
     "penalties": (
-        "L1 Group Hierarchical Nuclear OverlappedNuclear PairwiseNuclear Penalty TensorNuclear"
+        "L1 Graph Group Hierarchical Latent NonNegative Nuclear OverlappedNuclear PairwiseNuclear "
+        "Penalty Symmetric TensorNuclear TotalVariation"
     ),
     "models.tensor.regression": "TensorRegression TensorRegressionCV",
     "models.tensor.classification": "TensorClassifier TensorClassifierCV",
@@ -49,19 +55,24 @@ _MODULES = {name: name for name in ("datasets", "io", "plot", "theory")} | {
 
 __all__ = [
     "L1",
+    "Graph",
     "Group",
     "Hierarchical",
+    "Latent",
+    "NonNegative",
     "Nuclear",
     "OverlappedNuclear",
     "PairwiseNuclear",
     "PairwiseRegression",
     "Penalty",
     "SparseVAR",
+    "Symmetric",
     "TensorClassifier",
     "TensorClassifierCV",
     "TensorNuclear",
     "TensorRegression",
     "TensorRegressionCV",
+    "TotalVariation",
     "alpha_max",
     "datasets",
     "evaluate",

@@ -42,6 +42,34 @@ def random_penalty(rng, shape):
     return options[rng.integers(len(options))]
 
 
+def random_composite(rng, shape):
+    """Return total variation or a latent penalty, or any penalty under constraints."""
+    axes = rng.permutation(len(shape)).tolist()
+    links = rng.random((shape[axes[0]],) * 2) * (rng.random((shape[axes[0]],) * 2) < 0.5)
+    smooth = tr.TotalVariation(axes=axes[: rng.integers(1, len(shape) + 1)])
+    if np.triu(links, 1).any():
+        smooth = [smooth, tr.TotalVariation(axes=axes[0], graph=links + links.T)][rng.integers(2)]
+    while isinstance(other := random_penalty(rng, shape), tr.PairwiseNuclear):
+        pass
+    options = [
+        smooth,
+        smooth + rng.choice([0.1, 2]) * tr.L1(),
+        smooth + other,
+        other,
+        tr.Latent(0.5 * tr.L1(), other),
+        tr.Latent(smooth, tr.Nuclear(rows=axes[0])),
+        tr.Latent(*(tr.Group(per=axis) for axis in (*axes, axes[0])[:2])),
+    ]
+    kind = rng.integers(len(options))
+    penalty, is_norm = options[kind], options[kind].resolve(shape).null_space(shape) is None
+    pairs = [(a, b) for a in axes for b in axes if a < b and shape[a] == shape[b]]
+    if pairs and rng.random() < 0.7 and (is_norm or kind < 4):
+        penalty = tr.Symmetric(penalty, pairs[0])
+    if rng.random() < (0.7 if kind == 3 else 0.3) and (is_norm or penalty == smooth):
+        penalty = tr.NonNegative(penalty)
+    return penalty
+
+
 def random_covariates(rng, n, shape):
     X = rng.standard_normal((n, int(np.prod(shape))))
     fault = rng.integers(6)
@@ -56,8 +84,13 @@ def random_covariates(rng, n, shape):
     return X.reshape(n, *shape)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TENREG_RANDOM_PROBLEMS", "120"))))
-def test_random_problem(seed):
+COUNT = int(os.environ.get("TENREG_RANDOM_PROBLEMS", "120"))
+DRAWS = [(random_penalty, seed) for seed in range(COUNT)]
+DRAWS += [(random_composite, seed) for seed in range(COUNT // 3)]
+
+
+@pytest.mark.parametrize(("draw", "seed"), DRAWS)
+def test_random_problem(draw, seed):
     rng = np.random.default_rng(seed)
     n, classify = rng.choice([1, 2, 5, 12, 30]), rng.random() < 0.15
     covariates = tuple(rng.integers(1, 4, rng.integers(1, 4)).tolist())
@@ -70,11 +103,11 @@ def test_random_problem(seed):
     y = np.argsort(np.argsort(y)) >= n // 2 if classify else y
     weights = rng.uniform(0.1, 5, n) if rng.random() < 0.4 else None
     penalty, intercept, ridge = (
-        random_penalty(rng, covariates + responses),
+        draw(rng, covariates + responses),
         rng.random() < 0.7,
         rng.choice([0, 0, 0.1]),
     )
-    if classify and ridge == 0 and penalty.resolve(covariates).unpenalized(covariates) is not None:
+    if classify and ridge == 0 and penalty.resolve(covariates).null_space(covariates):
         ridge = 0.1  # Otherwise separable classes have no minimum.
     top = tr.alpha_max(
         X, y, penalty, fit_intercept=intercept, sample_weight=weights, classify=classify
@@ -96,6 +129,7 @@ def test_random_problem(seed):
         tensor_=model.tensor_ * x_unit / y_unit,
         intercept_=model.intercept_ / y_unit,
         confounder_coef_=model.confounder_coef_,
+        structure_=SimpleNamespace(parts=np.array(model.structure_.parts or []) * x_unit / y_unit),
     )
     reference = Reference(
         X, y, penalty, alpha, weights=weights, ridge=ridge, intercept=intercept, classify=classify

@@ -8,8 +8,10 @@ import numpy as np
 
 from tenreg.numerics.arrays import Axes, like
 from tenreg.penalties.base import Penalty
+from tenreg.penalties.face import Face, ties_of
 from tenreg.penalties.low_rank import LowRank
 from tenreg.problem.dataset import Dataset
+from tenreg.problem.lifting import Lifting
 from tenreg.problem.problem import Problem, Solution
 from tenreg.solvers.batch import suits_float32
 from tenreg.solvers.methods.fista import Proximal
@@ -70,6 +72,16 @@ def refit(
     precise: bool = False,
 ) -> list[Refit]:
     """Debias each solution. Ranks are chosen per fold unless `rank` gives them."""
+    lifting = Lifting(problem, penalty)
+    lifted = list(map(lifting.lift, solutions))
+    refits = _refit(lifting.problem, lifting.penalty, lifted, rank, precise)
+    refits = [replace(own, solution=lifting.restore(own.solution)) for own in refits]
+    return [_held_back(problem, penalty, *pair) for pair in zip(solutions, refits, strict=True)]
+
+
+def _refit(
+    problem: Problem, penalty: Penalty, solutions: list[Solution], rank: Any, precise: bool
+) -> list[Refit]:
     rough = penalty.certified and suits_float32(problem, 1e-4)
 
     if not (precise or problem.design.is_stored):
@@ -88,19 +100,17 @@ def refit(
 
     with problem.sharing_cores():
         if penalty.low_rank() is None:
-            refits = _on_support(
+            return _on_support(
                 working(rough and not precise), solutions, 1e-18 if precise else 1e-5
             )
-        else:
-            first = working(rough)
-            last = working(False) if precise and rough else first
-            refits = [
-                _RankSearch(last, one).finish(
-                    _RankSearch(first, one).run(rank), 1e-16 if precise else 0
-                )
-                for one in solutions
-            ]
-    return [_held_back(problem, penalty, *pair) for pair in zip(solutions, refits, strict=True)]
+        first = working(rough)
+        last = working(False) if precise and rough else first
+        return [
+            _RankSearch(last, one).finish(
+                _RankSearch(first, one).run(rank), 1e-16 if precise else 0
+            )
+            for one in solutions
+        ]
 
 
 def _held_back(problem: Problem, penalty: Penalty, convex: Solution, full: Refit) -> Refit:
@@ -148,20 +158,33 @@ def _descend(
     return iterates.coef
 
 
+def _face(working: WorkingSet, convex: np.ndarray) -> Face:
+    """Return the zeros and ties of a batch of convex fits, and their penalty's constraint."""
+    tensors, penalty = working.layout.tensor(convex), working.penalty
+    support = like(tensors != 0, working.reference)
+    return Face(support, ties_of(penalty, tensors), cone=penalty.constraint())
+
+
 def _on_support(working: WorkingSet, solutions: list[Solution], tol: float) -> list[Refit]:
     problem, count = working.problem, len(solutions)
     coef = np.stack([working.reduce(solution.coef) for solution in solutions], axis=1)
     coef = coef.reshape(-1, *coef.shape[2:])
     folds, support = np.repeat(np.arange(problem.n_folds), count), coef != 0
-    freedom = support.sum(axis=(1, 2))
+    face, counts = _face(working, coef), support.sum(axis=1)
+    freedom, metric = counts.sum(axis=1), None
+    if face.ties or (face.cone and face.cone.on_sum):
+        # Ties may span the responses, so those move together or not at all.
+        freedom = face.ties.counts() if face.ties else freedom
+        counts = freedom[:, None] / coef.shape[2]
+    else:
+        metric = working.metric_along(tuple(range(len(working.layout.shape))))[0]
     # A response with too many coefficients keeps its convex fit.
     room = CROWDED * problem.loss.counts[folds] / coef.shape[2]
-    movable = (support.sum(axis=1) <= np.maximum(room, 1)[:, None])[:, None]
-    metric = working.metric_along(tuple(range(len(working.layout.shape))))[0]
+    movable = (counts <= np.maximum(room, 1)[:, None])[:, None]
     todo = np.flatnonzero(np.any(support & movable, axis=(1, 2)))
     if len(todo):
-        allowed = like(support[todo], working.smooth(folds[todo], 100).reference)
-        projection = Projection(allowed, 2 * working.curvatures().mean(), metric, working.layout)
+        curvature = 2 * working.curvatures().mean()
+        projection = Projection(face.take(todo), curvature, metric, working.layout)
         moved = _descend(working, folds[todo], coef[todo], projection, tol, MOST_STEPS)
         coef[todo] = np.where(movable[todo], moved, coef[todo])
     return [
@@ -177,7 +200,7 @@ class _LeastSquares:
     working: WorkingSet
     folds: np.ndarray
     start: np.ndarray
-    support: np.ndarray
+    face: Face
     tol: float
     steps: int
     alpha: float
@@ -191,8 +214,8 @@ class _LeastSquares:
         return self.smooth.evaluate(tensors)
 
     def descend(self, family: LowRank, ranks: np.ndarray) -> np.ndarray:
-        layout, support = self.working.layout, like(self.support, self.smooth.reference)
-        projection = Projection(support, 2 * self.curvature, None, layout, family, ranks)
+        layout, face = self.working.layout, replace(self.face, ranks=[(family, ranks)])
+        projection = Projection(face, 2 * self.curvature, None, layout)
         coef = projection.step(self.start, np.zeros(0))
         return layout.tensor(
             _descend(self.working, self.folds, coef, projection, self.tol, self.steps)
@@ -209,6 +232,13 @@ class _RankSearch:
         self.working, self.convex, self.loss = working, convex, working.problem.loss
         self.family, self.shape = working.penalty.low_rank(), working.layout.shape
         self.start = working.reduce(convex.coef)
+        self.unranked = np.array([*map(self.family.unranked, working.layout.tensor(self.start))])
+
+    def _freedom(self, folds: Any, ranks: np.ndarray) -> np.ndarray:
+        """Count the parameters at each row of `ranks`. Symmetry about halves them."""
+        cone = self.working.penalty.constraint()
+        count = self.family.freedom(self.shape, ranks) + self.unranked[folds]
+        return count / 2 ** len(cone.pairs) if cone else count
 
     def run(self, rank: Any) -> list[_Trial]:
         """Return a rough fit of each fold that is not empty, at `rank` or at its best ranks."""
@@ -244,16 +274,14 @@ class _RankSearch:
         coef, state, freedom = self.start.copy(), list(self.convex.state), np.zeros(len(self.start))
         for trial in trials:
             coef[trial.fold], state[trial.fold] = trial.coef, trial.state
-            freedom[trial.fold] = self.family.freedom(self.shape, trial.ranks[None])[0]
+            freedom[trial.fold] = self._freedom(trial.fold, trial.ranks[None])[0]
         return Refit(_completed(self.working, self.convex, coef, state), freedom)
 
     def _rungs(self, fold: int, rank: Any) -> np.ndarray:
         tensor = self.working.layout.tensor(self.start[fold : fold + 1])[0]
         rungs = self.family.rungs(tensor, self.convex.state[fold], rank)
         if rank is None:
-            rungs = rungs[
-                self.family.freedom(self.shape, rungs) <= CROWDED * self.loss.counts[fold]
-            ]
+            rungs = rungs[self._freedom(fold, rungs) <= CROWDED * self.loss.counts[fold]]
         if len(rungs) > LADDER_RUNGS:
             rungs = rungs[
                 np.unique(np.geomspace(1, len(rungs), LADDER_RUNGS + 4).round().astype(int)) - 1
@@ -292,16 +320,14 @@ class _RankSearch:
     def _fit_batch(self, trials: list[_Trial], tol: float, steps: int) -> list[_Trial]:
         working, folds = self.working, np.array([trial.fold for trial in trials])
         ranks, start = (np.array([getattr(t, name) for t in trials]) for name in ("ranks", "coef"))
-        accuracy, support = (
-            tol * self.loss.values(self.convex.predictions)[folds],
-            self.start[folds] != 0,
-        )
+        accuracy = tol * self.loss.values(self.convex.predictions)[folds]
+        face = _face(working, self.start[folds])
         problems = _LeastSquares(
-            working, folds, start, support, tol, steps, self.convex.alpha, accuracy
+            working, folds, start, face, tol, steps, self.convex.alpha, accuracy
         )
         tensors, states = self.family.refit(problems, ranks, [trial.state for trial in trials])
         coef = working.layout.flat(tensors)
-        values, freedom = problems.evaluate(coef)[0], self.family.freedom(self.shape, ranks)
+        values, freedom = problems.evaluate(coef)[0], self._freedom(folds, ranks)
         floor = 1e-12 * working.problem.empty[0][folds]
         scores = self.loss.penalized_fit(
             np.maximum(values, floor), freedom, self.loss.counts[folds]

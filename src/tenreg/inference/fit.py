@@ -9,9 +9,11 @@ from tenreg.inference.debias import blend, refit
 from tenreg.inference.pattern import pattern_of
 from tenreg.numerics.arrays import like, to_numpy
 from tenreg.penalties import Penalty
+from tenreg.penalties.cone import Cone
 from tenreg.problem.condensing import problem_at
 from tenreg.problem.dataset import Choice, Dataset
 from tenreg.problem.problem import Settings, Solution
+from tenreg.problem.symmetry import EXACT, NEAR
 from tenreg.solvers.path import is_certified, solve
 
 
@@ -25,6 +27,7 @@ class LinearFit:
     @staticmethod
     def around(dataset: Dataset, coef: np.ndarray) -> LinearFit:
         """Return the fit with `coef`, and the free terms that suit it best."""
+        coef = _symmetrized(dataset, coef, NEAR)
         design, free = dataset.design, dataset.complete(_product(dataset, coef))[0][0]
         if design.offset is not None:
             free[0] -= design.offset @ coef.reshape(design.shape[1], -1)
@@ -40,6 +43,12 @@ class LinearFit:
         """Return the covariance of X with the predictions, shaped like `coef`."""
         pattern = pattern_of(dataset.design, dataset.loss, _product(dataset, self.coef))
         return pattern.reshape(dataset.shape)
+
+
+def _symmetrized(dataset: Dataset, coef: np.ndarray, within: float) -> np.ndarray:
+    """Make coefficients as symmetric as the data is, which can only improve their fit."""
+    cone = Cone(pairs=dataset.symmetric_pairs(within))
+    return cone.project(coef.reshape(-1, *dataset.shape)).reshape(coef.shape)
 
 
 def _product(dataset: Dataset, coef: np.ndarray) -> np.ndarray:
@@ -94,6 +103,8 @@ def fit_convex(
         debiased = refit(problem, penalty, [convex], rank=rank, precise=True)[0].solution
         final = blend(penalty, problem.shape, convex, debiased, np.array([fraction]))
     (coef,), (free,) = problem.in_data_units(final)
+    if choice.penalty is None and problem.quadratic.is_scalar:
+        coef = _symmetrized(dataset, coef, EXACT)
     convex_coef = coef if final is convex else problem.in_data_units(convex)[0][0]
     scales = (
         1.0 if problem.multiplier is None else problem.multiplier[0]

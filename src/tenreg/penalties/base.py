@@ -18,6 +18,7 @@ from tenreg.numerics.arrays import (
 )
 from tenreg.penalties.axes import Names, frozen_weights, in_batch, others
 from tenreg.penalties.structure import Structure
+from tenreg.penalties.ties import Ties
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -33,8 +34,6 @@ class Penalty(ABC):
     certified: ClassVar[bool] = True
     #: Whether the norm is minimised over rank-one terms instead of by proximal steps.
     atomic: ClassVar[bool] = False
-    #: Whether it has `shrink_root`, which lets Newton's method minimise it.
-    has_shrink_root: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -59,9 +58,12 @@ class Penalty(ABC):
     def dual_norm(self, G: Any) -> float:
         """Return the largest ``<G, T>`` with ``R(T) <= 1``."""
         batch, penalty = self._as_batch(G)
-        free = penalty.unpenalized(tuple(batch.shape[1:]))
-        if free is not None and total(like(free, batch) * abs(batch))[0] > 0:
-            return np.inf
+        null, cone = penalty.null_space(tuple(batch.shape[1:])), penalty.constraint()
+        if null is not None:
+            along, size = null.means(batch), null.means(abs(batch))
+            along = along if cone and not cone.is_signed else np.abs(along)
+            if np.any(along > 1e-9 * size):
+                return np.inf
         return float(largest(penalty.duals(batch))[0])
 
     def _as_batch(self, T: Any) -> tuple[Array, Penalty]:
@@ -88,6 +90,15 @@ class Penalty(ABC):
     def shrink(self, T: Array, step: Array) -> Array:
         """Apply the proximal map. `step` may differ between problems and between blocks."""
 
+    def unresolved(self, *arguments: Any, **named: Any) -> Array:
+        """Stand in for the three methods above, if `resolve` returns another kind of penalty."""
+        raise TypeError(f"Resolve {self!r} against a shape first.")
+
+    @property
+    def has_shrink_root(self) -> bool:
+        """Whether it has `shrink_root`, which lets Newton's method minimise it."""
+        return False
+
     def shrink_root(self, T: np.ndarray, step: float, directions: np.ndarray) -> np.ndarray:
         """Return a Z with ``Z Z' = D J D'``, for the derivative J of `shrink` at a batch of one.
 
@@ -102,6 +113,15 @@ class Penalty(ABC):
     def quick_duals(self, G: Array) -> Array:
         """Estimate `duals` to a few percent, for grids and simulations."""
         return self.duals(G)
+
+    def quick_shrink(self, T: Array, step: Array) -> Array:
+        """Estimate `shrink`, for screening."""
+        return self.shrink(T, step)
+
+    @property
+    def is_absolute(self) -> bool:
+        """Whether the norm is known to depend on the absolute values of the entries alone."""
+        return False
 
     @property
     def is_euclidean(self) -> bool:
@@ -127,6 +147,43 @@ class Penalty(ABC):
     def unpenalized(self, shape: Axes) -> np.ndarray | None:
         """Return which entries the norm ignores, or None if there are none."""
         return None
+
+    def null_space(self, shape: Axes) -> Ties | None:
+        """Return the tensors that can be added without changing the norm, or None."""
+        ignored = self.unpenalized(shape)
+        return None if ignored is None else Ties.apart(ignored)
+
+    def ties(self, T: np.ndarray) -> Ties | None:
+        """Return which entries of one tensor a refit keeps equal, or None if it ties none."""
+        return None
+
+    def constraint(self) -> Any:
+        """Return the `Cone` outside which the norm is infinite, or None."""
+        return None
+
+    def unconstrained(self) -> Penalty | None:
+        """Return the norm without its constraint, if that is a symmetry which the norm shares."""
+        return None
+
+    def lifted(self) -> Penalty | None:
+        """Return the norm of parts that add up to T, along a new first axis, if it has parts."""
+        return None
+
+    def masked(self, present: np.ndarray) -> Penalty:
+        """Return the penalty for coefficients of which only the `present` ones exist."""
+        return self
+
+    def even_axes(self) -> Axes:
+        """Return the axes along which scales that vary would destroy the structure."""
+        return ()
+
+    def moves(self, T: np.ndarray, atoms: np.ndarray | None, room: int) -> np.ndarray | None:
+        """Return tensors that span the ways a refit can move `T`; None if more than `room`."""
+        family, ties = self.low_rank(), self.ties(T) or Ties.apart(T != 0)
+        if family is None:
+            return ties.spread(np.eye(ties.count)) if ties.count <= room else None
+        tangent = family.tangent(T, atoms, room) if T.any() else np.zeros((1, *T.shape))
+        return None if tangent is None else ties.project(tangent)
 
     def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> Penalty:
         """Return the penalty with `change` applied to its arrays of block weights."""
@@ -208,3 +265,13 @@ class Penalty(ABC):
             elif value != field.default:
                 shown.append(f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Resolved(Penalty):
+    """A penalty that only `resolve` makes, for one shape."""
+
+    def __post_init__(self) -> None:
+        """Keep the fields as they are: no user wrote them."""
+
+    def resolve(self, shape: Axes, names: Names = None) -> Self:
+        return self

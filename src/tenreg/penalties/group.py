@@ -39,6 +39,8 @@ class Group(BlockPenalty):
     per: Any
     q: float = 2
 
+    is_absolute = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.q > 1:

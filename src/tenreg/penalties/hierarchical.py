@@ -27,6 +27,8 @@ class Hierarchical(ImplicitDual, BlockPenalty):
     along: Any
     per: Any = None
 
+    is_absolute = True
+
     def resolve(self, shape: Axes, names: Names = None) -> Self:
         along = positions(self.along, len(shape), names)
         per = others(along, len(shape)) if self.per is None else self.per

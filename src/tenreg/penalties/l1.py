@@ -22,6 +22,8 @@ class L1(BlockPenalty):
         unpenalized.
     """
 
+    is_absolute = True
+
     def resolve(self, shape: Axes, names: Names = None) -> Self:
         return self.resolved(shape, self.block_axes(len(shape)))
 

@@ -44,6 +44,10 @@ class LowRank(ABC):
     def freedom(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         """Count the parameters of a tensor, for each row of `ranks`."""
 
+    def unranked(self, T: np.ndarray) -> int:
+        """Count the parameters of a convex fit that its refits have whatever their ranks."""
+        return 0
+
     def neighbours(self, shape: Axes, ranks: np.ndarray) -> np.ndarray:
         """Return ranks beside `ranks` that the ladder may have passed by."""
         return np.empty((0, len(ranks)), dtype=int)

@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
 from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import (
@@ -17,12 +18,13 @@ from tenreg.numerics.arrays import (
     inner,
     largest,
     like,
-    namespace,
     per_problem,
     to_numpy,
     total,
 )
 from tenreg.penalties.base import Penalty
+from tenreg.penalties.face import Face, ties_of
+from tenreg.penalties.ties import Ties
 
 
 def dykstra_cycle(terms: Sequence[Penalty], T: Array, step: Array, shares: list[Array]) -> Array:
@@ -40,33 +42,65 @@ def dykstra_cycle(terms: Sequence[Penalty], T: Array, step: Array, shares: list[
 
 def split_bound(terms: Sequence[Penalty], G: Array, shares: Sequence[Array]) -> np.ndarray:
     """Bound the dual norm of `G` from above, given shares that nearly add up to it."""
-    shape = tuple(G.shape[1:])
-    # A term that ignores an entry cannot take any of it.
-    covers = [1.0 if (free := term.unpenalized(shape)) is None else 1.0 * ~free for term in terms]
-    shares = [share * like(cover, G) for share, cover in zip(shares, covers, strict=True)]
-    rest = divide(G - sum(shares[1:], shares[0]), like(sum(covers), G))
-    duals = [largest(term.duals(share + rest)) for term, share in zip(terms, shares, strict=True)]
-    return np.max(duals, axis=0)
+    shape, cone = tuple(G.shape[1:]), terms[-1].constraint()
+    terms = terms[:-1] if cone else terms
+    nulls = [term.null_space(shape) for term in terms]
+    # A term cannot take any part of what it ignores.
+    shares = [_without(null, share) for null, share in zip(nulls, shares, strict=False)]
+    rest = G - sum(shares[1:], shares[0])
+    if cone:
+        # A constraint takes for nothing whatever points out of its cone.
+        rest = cone.project(rest)
+        nulls += [cone.lines(shape)] * all(nulls)
+    pairs = zip(terms, shares, _dealt(rest, nulls), strict=False)
+    return np.max([largest(term.duals(share + more)) for term, share, more in pairs], axis=0)
+
+
+def _without(null: Ties | None, T: Array) -> Array:
+    return T if null is None else T - null.project(T)
+
+
+def _dealt(rest: Array, nulls: list[Ties | None]) -> list[Array]:
+    """Split `rest` into one piece outside each null space, dropping what lies in all of them."""
+    shape = tuple(rest.shape[1:])
+    # As a rule it can go entry by entry, to the terms that penalize that entry by itself.
+    covers = [np.ones(shape) if null is None else 1.0 * ~null.support for null in nulls]
+    common = Ties.common(nulls) if all(nulls) else None
+    if common is None or np.all(sum(covers) + (common.spread(1.0 * common.sizes[None])[0] == 1)):
+        rest = divide(rest, like(sum(covers), rest))
+        return [rest * like(cover, rest) for cover in covers]
+
+    def total_of_pieces(flat: np.ndarray) -> np.ndarray:
+        return sum(_without(null, flat) for null in nulls)
+
+    flat = _without(common, _without(common, to_numpy(rest).astype(float).ravel()))
+    operator = LinearOperator((flat.size, flat.size), total_of_pieces, dtype=float)
+    seed = like(cg(operator, flat, rtol=1e-12)[0].reshape(rest.shape), rest)
+    return [_without(null, seed) for null in nulls]
 
 
 def settle(terms: Sequence[Penalty], T: Array, step: Array, shares: list[Array]) -> Array:
-    """Finish the proximal map with the zeros and ranks of every term, not just the last."""
+    """Finish the proximal map with the zeros, ranks and ties of every term, not just the last."""
     rest = dykstra_cycle(terms, T, step, shares)
     found = [
-        (term.low_rank(), term.shrink(rest + share, step))
-        for term, share in zip(terms, shares, strict=True)
+        (own, own.shrink(rest + share, step)) for own, share in zip(terms, shares, strict=True)
     ]
-    for family, own in found:
-        if family is not None:
-            ranks = np.array([family.ladder(one)[-1] for one in to_numpy(own)])
-            rest = family.truncate(rest, ranks)
-    for _, own in found:
-        rest = rest * abs(namespace(own).sign(own))
-    return rest
+    ranks = [
+        (family, np.array([family.ladder(one)[-1] for one in to_numpy(own)]))
+        for term, own in found
+        if (family := term.low_rank())
+    ]
+    support = np.all([to_numpy(own) != 0 for _, own in found], axis=0)
+    ties = Ties.common(ties_of(term, to_numpy(own)) for term, own in found)
+    ties, cone = ties and ties & Ties.apart(support), terms[-1].constraint()
+    return Face(like(support, rest), ties, ranks, cone).land(rest)
 
 
 class Overlapping(Penalty):
-    """A sum of overlapping `terms`. Its `prox` is iterative and `dual_norm` an upper bound."""
+    """A sum of overlapping `terms`. Its `prox` is iterative and `dual_norm` an upper bound.
+
+    The last term may be a constraint.
+    """
 
     @abstractmethod
     def terms(self, ndim: int) -> tuple[Penalty, ...]: ...
@@ -77,6 +111,11 @@ class Overlapping(Penalty):
             return None
         everywhere = np.all(np.array(ignored), axis=0)
         return everywhere if everywhere.any() else None
+
+    def null_space(self, shape: Axes) -> Ties | None:
+        nulls = [term.null_space(shape) for term in self.terms(len(shape))]
+        common = Ties.common(nulls) if all(nulls) else None
+        return common if common and common.count else None
 
     def values(self, T: Array) -> Array:
         return per_problem(sum(total(term.values(T)) for term in self.terms(T.ndim - 1)), T)  # type: ignore[arg-type]
@@ -104,9 +143,10 @@ class Overlapping(Penalty):
     def _dual_bound(self, G: Array, accuracy: float, steps: int) -> Array:
         # ADMM on "minimise R(T) where <G, T> = 1": T bounds the dual norm from below, and the
         # multipliers split G, which bounds it from above.
+        cone, G = self.constraint(), _without(self.null_space(tuple(G.shape[1:])), G)
         terms, size = self.terms(G.ndim - 1), np.sqrt(inner(G, G))
         unit = divide(G, per_problem(size, G))
-        step = divide(like(0.3 * len(terms), G), self.values(unit))
+        step = divide(like(0.3 * len(terms), G), Overlapping.values(self, unit))
         T, multipliers = unit, [0 * G for _ in terms]
         best = split_bound(terms, unit, multipliers)
         for count in range(steps):
@@ -117,7 +157,9 @@ class Overlapping(Penalty):
                 along = per_problem(inner(sum(multipliers), unit), G)
                 shares = [divide(multiplier, along) for multiplier in multipliers]
                 best = np.minimum(best, split_bound(terms, unit, shares))
-                if np.all(best * total(self.values(T)) <= 1 + accuracy):
+                allowed = cone.project(T) if cone else T
+                reach = (1 + accuracy) * np.maximum(inner(allowed, unit), 0)
+                if np.all(best * total(Overlapping.values(self, allowed)) <= reach):
                     break
             T = sum(c - m for c, m in zip(copies, multipliers, strict=True)) / len(terms)
             T = T + per_problem(1 - inner(T, unit), G) * unit

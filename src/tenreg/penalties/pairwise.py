@@ -29,6 +29,8 @@ class Subspace:
 
     shape: Axes
 
+    is_linear = True
+
     @property
     def pairs(self) -> list[tuple[int, int]]:
         """The pairs of axes, in the order (0, 1), (0, 2), ..., (1, 2), ..."""

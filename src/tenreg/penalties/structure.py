@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tenreg.penalties.ties import Ties
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -13,7 +15,8 @@ class Structure:
     Attributes
     ----------
     kind : str
-        ``"sparse"``, ``"matrix"``, ``"tucker"``, ``"cp"``, ``"pairwise"`` or ``"dense"``.
+        ``"sparse"``, ``"matrix"``, ``"tucker"``, ``"cp"``, ``"pairwise"``, ``"plateaus"``,
+        ``"latent"`` or ``"dense"``.
     axes : tuple of int
         The axes of the coefficients that `support` runs over.
     support : ndarray of bool
@@ -29,6 +32,16 @@ class Structure:
         The CP weights, largest first.
     components : dict or None
         The doubly centred matrix of each pair of axes.
+    plateaus : ndarray of int or None
+        The number of each entry's plateau, the strongest first; -1 where it is zero.
+    levels : ndarray or None
+        The coefficient on each plateau.
+    parts : list of ndarray or None
+        One tensor for each of a `Latent`'s penalties. They add up to the coefficients.
+    structures : list of Structure or None
+        That of each part.
+    mirrors : tuple of (int, int)
+        The pairs of axes in which the coefficients are symmetric.
     """
 
     kind: str
@@ -39,6 +52,29 @@ class Structure:
     core: np.ndarray | None = None
     weights: np.ndarray | None = None
     components: dict[tuple[int, int], np.ndarray] | None = None
+    plateaus: np.ndarray | None = None
+    levels: np.ndarray | None = None
+    parts: list[np.ndarray] | None = None
+    structures: list[Structure] | None = None
+    mirrors: tuple[tuple[int, int], ...] = ()
+
+    @staticmethod
+    def of_plateaus(T: np.ndarray, ties: Ties) -> Structure:
+        """Describe a tensor whose tied entries are its plateaus."""
+        levels = ties.means(T)[0]
+        order = np.argsort(-ties.sizes * levels**2, kind="stable")
+        plateaus, axes = np.append(np.argsort(order), -1)[ties.labels], tuple(range(T.ndim))
+        return Structure("plateaus", axes, ties.support, plateaus=plateaus, levels=levels[order])
+
+    @property
+    def distinct(self) -> np.ndarray:
+        """`support` with each edge of a symmetric tensor once, on or above the diagonal."""
+        index = dict(zip(self.axes, np.indices(self.support.shape, sparse=True), strict=True))
+        distinct = self.support
+        for first, second in self.mirrors:
+            if first in index and second in index:
+                distinct = distinct & (index[first] <= index[second])
+        return distinct
 
     @property
     def is_empty(self) -> bool:

@@ -4,21 +4,28 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes, divide, like, namespace
 from tenreg.penalties.axes import Names
-from tenreg.penalties.base import Penalty
+from tenreg.penalties.base import Penalty, Resolved
 from tenreg.penalties.implicit_dual import ImplicitDual
 from tenreg.penalties.low_rank import LowRank
 from tenreg.penalties.overlap import Overlapping
 from tenreg.penalties.structure import Structure
+from tenreg.penalties.ties import Ties
+
+type Parts = tuple[tuple[float, Any], ...]
 
 
 class Summable(Penalty):
     """A penalty whose `terms` can be scaled, so that it can be part of a `Sum`."""
+
+    def absorb(self, parts: Parts) -> Parts:
+        """Return the resolved parts of a sum, with those merged that this one can take in."""
+        return parts
 
     def __add__(self, other: Penalty) -> Penalty:
         return Sum.of((1.0, self), (1.0, other)) if isinstance(other, Penalty) else NotImplemented
@@ -54,14 +61,17 @@ class Sum(Overlapping, Summable):
         return Sum(parts=tuple(flat))
 
     def resolve(self, shape: Axes, names: Names = None) -> Penalty:
-        parts = [(factor, part.resolve(shape, names)) for factor, part in self.parts]
-        resolved = Sum(parts=tuple([pair for pair in parts if pair[0]] or parts[:1]))
+        parts: Parts = tuple((factor, part.resolve(shape, names)) for factor, part in self.parts)
+        parts = tuple(pair for pair in parts if pair[0]) or parts[:1]
+        for _, part in parts:
+            parts = part.absorb(parts)
+        resolved = Sum(parts=parts)
         terms = [term.resolve(shape) for term in resolved.terms(len(shape))]
         if len(terms) == 1:
             return terms[0]
         ndim = len(shape)
         terms.sort(key=lambda term: (-len(term.block_axes(ndim)), term.is_euclidean))
-        if all(
+        if not any(isinstance(term, Resolved) for term in terms) and all(
             outer.is_euclidean and set(outer.block_axes(ndim)) <= set(inner.block_axes(ndim))
             for inner, outer in pairwise(terms)
         ):
@@ -86,7 +96,23 @@ class Sum(Overlapping, Summable):
         return self._telling_part().low_rank()
 
     def structure(self, T: np.ndarray, atoms: np.ndarray | None = None) -> Structure:
-        return self._telling_part().structure(T) if self.low_rank() else super().structure(T)
+        if self.low_rank():
+            return self._telling_part().structure(T)
+        tying = [part for _, part in self.parts if part.ties(T)]
+        return (tying[0] if tying else super()).structure(T)
+
+    @property
+    def is_absolute(self) -> bool:
+        return all(part.is_absolute for _, part in self.parts)
+
+    def ties(self, T: np.ndarray) -> Ties | None:
+        return Ties.common(part.ties(T) for _, part in self.parts)
+
+    def masked(self, present: np.ndarray) -> Self:
+        return replace(self, parts=tuple((own, part.masked(present)) for own, part in self.parts))
+
+    def even_axes(self) -> Axes:
+        return tuple(axis for _, part in self.parts for axis in part.even_axes())
 
     def __repr__(self) -> str:
         return " + ".join(
@@ -109,6 +135,9 @@ class Nested(ImplicitDual, Sum):
 
     def unpenalized(self, shape: Axes) -> np.ndarray | None:
         return Sum(parts=self.parts).unpenalized(shape)
+
+    def null_space(self, shape: Axes) -> Ties | None:
+        return Penalty.null_space(self, shape)
 
     def map_weights(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         return replace(self, parts=tuple((1.0, p.map_weights(change)) for _, p in self.parts))

@@ -1,6 +1,6 @@
 """One data set and its folds, from which problems with different settings are made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -16,8 +16,11 @@ from tenreg.losses.quadratic import Quadratic
 from tenreg.numerics.arrays import Axes, divide, like, to_numpy
 from tenreg.penalties.axes import Names, positions
 from tenreg.penalties.base import Penalty
+from tenreg.penalties.cone import Pairs
+from tenreg.penalties.graph import Graph
 from tenreg.problem.problem import Problem
 from tenreg.problem.scaling import column_scales, spreads_differ
+from tenreg.problem.symmetry import NEAR, symmetric_pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,8 @@ class Dataset:
         The real samples, if these rows only have their moments.
     gaps : Gaps or None
         The missing values of X. `design` fills them from the rows that have weight.
+    absent : array of int or None
+        The columns that the user's mask leaves out.
     """
 
     design: Design
@@ -62,6 +67,7 @@ class Dataset:
     source: Dataset | None = None
     cache: dict[Any, Any] = field(default_factory=dict)
     gaps: Gaps | None = None
+    absent: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # Workers of a cluster rebuild copies of the design faster than they could receive them.
@@ -147,7 +153,16 @@ class Dataset:
         """Return a user's penalty with its axes as positions."""
         if not isinstance(penalty, Penalty | None):
             raise ValueError(f"penalty must be a penalty such as L1(), or None; got {penalty!r}.")
-        return penalty and penalty.resolve(self.shape, self.names)
+        penalty = penalty and penalty.resolve(self.shape, self.names)
+        if penalty is None or self.absent is None:
+            return penalty
+        present = np.ones((self.design.shape[1], prod(self.responses)), bool)
+        present[self.absent] = False
+        return penalty.masked(present.reshape(self.shape))
+
+    def symmetric_pairs(self, within: float = NEAR) -> Pairs:
+        """Return the pairs of axes in which every sample of X, or of y, is symmetric."""
+        return symmetric_pairs(self, within)
 
     def problem(self, choice: Choice) -> tuple[Problem, Penalty | None]:
         """Return the problem, and the penalty resolved against it."""
@@ -155,8 +170,10 @@ class Dataset:
         loss, scales = self.loss, np.ones(1)
         multiplier = self.multiplier(penalty) if choice.standardize else None
         if choice.scale_responses and loss.is_quadratic:
-            groups = self._scale_groups(penalty, tuple(range(len(self.responses))))
-            scales = column_scales(self.response_spreads.reshape(1, *self.responses), groups)[0]
+            spreads = self.response_spreads.reshape(1, *self.responses)
+            scales = self._scales(
+                spreads, penalty, range(len(self.responses)), len(self.covariates)
+            )[0]
             loss = replace(loss, targets=loss.targets / scales)
         problem = Problem(
             self.design,
@@ -174,18 +191,33 @@ class Dataset:
     def multiplier(self, penalty: Penalty | None = None) -> np.ndarray:
         """Return the ``(folds, columns, 1)`` factors that standardize X for a penalty."""
         axes = range(len(self.covariates)) if self.scale_per is None else self.scale_per
-        groups = self._scale_groups(penalty, tuple(axes))
-        return 1 / column_scales(self.spreads.reshape(-1, *self.covariates), groups)[..., None]
+        return (
+            1
+            / self._scales(self.spreads.reshape(-1, *self.covariates), penalty, axes, 0)[..., None]
+        )
 
-    def _scale_groups(self, penalty: Penalty | None, axes: Axes) -> list[Axes]:
-        """Split `axes` into sets. The scales are a product of one array over each set."""
-        if penalty is None or penalty.low_rank() is None:
-            return [axes]
+    def _scales(
+        self, variances: np.ndarray, penalty: Penalty | None, axes: Sequence[int], first: int
+    ) -> np.ndarray:
+        """Return scales that vary along `axes` as far as that keeps the penalty's structure.
+
+        The axes of `variances` are the folds, and then those of the coefficients from `first` on.
+        """
+        if penalty is None:
+            return column_scales(variances, [tuple(axes)])
         if penalty.subspace(self.shape) is not None:
             # Any other scaling would take the coefficients out of the penalty's subspace.
-            return [()]
+            return column_scales(variances, [()])
+        cone, even, mirrors = penalty.constraint(), set(penalty.even_axes()), []
+        for pair in cone.pairs if cone else ():
+            if first <= pair[0] and pair[1] < first + variances.ndim - 1 and even.isdisjoint(pair):
+                mirrors.append((pair[0] - first, pair[1] - first))
+            else:
+                even |= set(pair)
+        axes = tuple(axis for axis in axes if first + axis not in even)
         # One scale per entry would destroy the rank of the coefficients.
-        return [(axis,) for axis in axes] or [()]
+        groups = [(axis,) for axis in axes] if penalty.low_rank() and axes else [axes]
+        return column_scales(variances, groups, mirrors)
 
     def _quadratic(self, choice: Choice) -> Quadratic:
         try:
@@ -203,16 +235,19 @@ class Dataset:
         )
         if not isinstance(choice.smooth, Mapping | None):
             raise ValueError(
-                f"smooth maps axes to strengths, as in {{0: 1.0}}; got {choice.smooth!r}."
+                f"smooth maps axes or graphs to strengths, as in {{0: 1.0}} or "
+                f"{{Graph(adjacency): 1.0}}; got {choice.smooth!r}."
             )
-        roughness = []
+        roughness: list[tuple[Any, float]] = []
         for spec, strength in (choice.smooth or {}).items():
             if isinstance(strength, str) or not 0 <= strength < np.inf:
                 raise ValueError(f"The strength of smooth must be a number >= 0; got {strength!r}.")
-            axes = positions(spec, len(self.shape), self.names)
-            roughness += [
-                (axis, float(strength)) for axis in axes if strength and self.shape[axis] > 1
-            ]
+            if isinstance(spec, Graph):
+                links: list[Any] = [spec.differences(self.shape, self.names)]
+            else:
+                axes = positions(spec, len(self.shape), self.names)
+                links = [axis for axis in axes if self.shape[axis] > 1]
+            roughness += [(own, float(strength)) for own in links if strength]
         return Quadratic(ridge, tuple(roughness), self.shape)
 
     def typical_curvature(self, standardize: bool) -> float:

@@ -13,6 +13,7 @@ from tenreg.numerics.arrays import Array, like, to_numpy
 from tenreg.numerics.products import MANY_COLUMNS, MANY_ENTRIES
 from tenreg.penalties.base import Penalty
 from tenreg.problem.problem import Problem, Settings
+from tenreg.problem.unpenalized import with_best_means
 from tenreg.solvers import costs
 from tenreg.solvers.dispatch import Dispatcher
 from tenreg.solvers.methods.iterate import Iterates
@@ -64,8 +65,9 @@ class BatchSolver:
     def __init__(self, problem: Problem, penalty: Penalty | None, settings: Settings) -> None:
         self.problem, self.penalty, self.settings = problem, penalty, settings
         self.whole = WorkingSet(problem, penalty, single=False)
-        self.free = None if penalty is None else penalty.unpenalized(problem.shape)
-        self.needs_ridge = self.free is not None and problem.quadratic.floor > 0
+        self.held = self.whole.held
+        # A ridge on every entry holds them in place, and yields a certificate of its own.
+        self.needs_ridge = self.held is not None and problem.quadratic.floor > 0
         self.dispatcher = Dispatcher(settings, self.needs_ridge)
         single = suits_float32(problem, settings.tol)
         single = single and self.dispatcher.first(self.whole).allows_float32(problem, settings.tol)
@@ -88,7 +90,7 @@ class BatchSolver:
         if self.working.is_complete:
             return
         used = self.whole.layout.tensor(coef.any(axis=0, keepdims=True))
-        used = self.working.by_block(used | self.free if self.needs_ridge else used)[0]
+        used = self.working.by_block(used | self.held.support if self.held else used)[0]
         scores = np.zeros(len(used)) if ratios is None else ratios.max(axis=0)
         self.working = self.working.admit(scores, used)
 
@@ -137,6 +139,8 @@ class BatchSolver:
                     self.working.use_float64()
 
     def _check(self, alphas: np.ndarray, folds: np.ndarray, batch: Iterates) -> Checked:
+        if self.penalty and self.held and not self.needs_ridge:
+            batch.coef = with_best_means(self.problem, self.penalty, self.held, batch.coef, folds)
         smooth = self.problem.smooth(folds)
         coef = like(batch.coef, smooth.reference)
         partial = self.working.predict(batch.coef, smooth)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.numerics.arrays import largest
 from tenreg.penalties.base import Penalty
+from tenreg.penalties.cone import Region
+from tenreg.problem.lifting import Lifting
 from tenreg.problem.problem import Problem, Settings, Solution
-from tenreg.problem.unpenalized import Unpenalized, empty_duals
+from tenreg.problem.symmetry import EXACT, is_symmetric
+from tenreg.problem.unpenalized import Unpenalized, empty_duals, held_null_space
 from tenreg.solvers.batch import BatchSolver, Checked
 from tenreg.solvers.batch_sizes import batch_size
 from tenreg.solvers.methods import ridge
@@ -23,12 +25,8 @@ ROUGH_TOL = 1e-2
 def fold_alpha_max(problem: Problem, penalty: Penalty, *, exact: bool = True) -> np.ndarray:
     """Return each fold's least alpha that zeroes all penalized entries; roughly unless `exact`."""
     duals = empty_duals(problem, penalty, exact=exact)
-    if not problem.quadratic.floor or penalty.unpenalized(problem.shape) is None:
-        return duals
-    # The ridge holds the other entries, and the gradient must be taken at their fit.
-    held = solve(problem, penalty, 1e6 * (duals.max() or 1.0), Settings(tol=1e-13)).coef
-    correlation = problem.smooth(np.arange(problem.n_folds)).evaluate(held)[1]
-    return (1 + 1e-5) * largest(penalty.duals(correlation.reshape(-1, *problem.shape)))
+    # Descent finds a held null space only to its tolerance, so it needs some room to end at zero.
+    return duals * (1 + 1e-5) if held_null_space(problem, penalty) else duals
 
 
 def is_certified(problem: Problem, penalty: Penalty | None, alpha: float) -> bool:
@@ -55,12 +53,37 @@ def follow_path(
     alphas = np.asarray(alphas, dtype=float)
     if alphas.any():
         assert penalty is not None
-        free = Unpenalized(problem, penalty)
-        path = _Path(free.problem, penalty, settings, start)
-        yield from map(free.restore, path.follow(alphas[alphas > 0]))
+        yield from _follow_norm(problem, penalty, alphas[alphas > 0], settings, start)
     if not alphas.all():
         plain, start = _without_norm(problem, penalty), None if penalty else start
-        yield from follow_ridges(plain, alphas[alphas == 0], settings.without_norm(), start)
+        path = follow_ridges(plain, alphas[alphas == 0], settings.without_norm(), start)
+        yield from (replace(own, coef=plain.confine(own.coef)) for own in path)
+
+
+def _follow_norm(
+    problem: Problem,
+    penalty: Penalty,
+    alphas: np.ndarray,
+    settings: Settings,
+    start: Solution | None,
+) -> Iterator[Solution]:
+    cone, norm = penalty.constraint(), penalty.unconstrained()
+    if (
+        norm
+        and problem.quadratic.is_scalar
+        and all(is_symmetric(problem, pair, EXACT) for pair in cone.pairs)
+    ):
+        # Averaging a fit with its mirror image can only lower the objective, so the gap stands.
+        for solution in _follow_norm(problem, norm, alphas, settings, start):
+            coef = cone.project(solution.coef.reshape(-1, *problem.shape))
+            coef = coef.reshape(solution.coef.shape)
+            free, predictions = problem.complete(coef, np.arange(problem.n_folds))
+            yield replace(solution, coef=coef, free=free, predictions=predictions)
+        return
+    lifting = Lifting(problem, penalty)
+    terms = Unpenalized(lifting.problem, lifting.penalty)
+    path = _Path(terms.problem, lifting.penalty, settings, start and lifting.lift(start))
+    yield from (lifting.restore(terms.restore(solution)) for solution in path.follow(alphas))
 
 
 def follow_ridges(
@@ -73,6 +96,8 @@ def follow_ridges(
 
 
 def _without_norm(problem: Problem, penalty: Penalty | None) -> Problem:
+    if penalty and (cone := penalty.constraint()):
+        return replace(problem, subspace=Region(cone, problem.shape))
     norm = penalty and penalty.subspace(problem.shape)
     return replace(problem, subspace=norm.space) if norm else problem
 
@@ -122,7 +147,7 @@ class _Path:
     def _begin(self, alphas: np.ndarray) -> None:
         problem, penalty, start = self.problem, self.penalty, self.start
         self.alpha_max = np.full(problem.n_folds, np.inf)
-        if penalty is not None and not self.solver.needs_ridge:
+        if penalty is not None and not self.solver.held:
             self.alpha_max = fold_alpha_max(problem, penalty, exact=False)
             inexact = type(penalty).quick_duals is not Penalty.quick_duals
             if inexact and problem.n_folds == 1 and alphas[0] > 0.7 * self.alpha_max[0]:

@@ -19,7 +19,7 @@ from tenreg.solvers.methods.eigenbasis import Eigenbasis, EigenRidge, split_free
 def applies(problem: Problem, ridges: np.ndarray) -> bool:
     """Say whether to solve for these ridges directly."""
     loss = problem.loss
-    if not problem.quadratic.is_scalar:
+    if not problem.quadratic.is_scalar or (problem.subspace and not problem.subspace.is_linear):
         return False
     if not loss.is_quadratic:
         held = ridges.min() + problem.quadratic.floor > 0 and problem.subspace is None

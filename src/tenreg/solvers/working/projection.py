@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from tenreg.numerics.arrays import Array, inner, like, take
-from tenreg.penalties.low_rank import LowRank
+from tenreg.numerics.arrays import Array, inner, like, to_double
+from tenreg.penalties.face import Face
 from tenreg.problem.smooth import Smooth
 from tenreg.solvers.working.layout import Layout
 from tenreg.solvers.working.regularizer import Regularizer
 
 
 class Projection(Regularizer):
-    """Keeps each problem on its `support` and, if there is a `family`, at its `ranks`.
+    """Keeps each problem on its `face`.
 
     There is no certificate; the gap is the share of the loss that one more step would remove.
     """
@@ -23,27 +23,16 @@ class Projection(Regularizer):
     step_growth = 1.05
     overshoot = 1.0
 
-    def __init__(
-        self,
-        support: Array,
-        curvature: float,
-        metric: Array,
-        layout: Layout,
-        family: LowRank | None = None,
-        ranks: np.ndarray | None = None,
-    ) -> None:
-        self.support, self.curvature, self.metric = support, float(curvature), metric
-        self.layout, self.family, self.ranks = layout, family, ranks
+    def __init__(self, face: Face, curvature: float, metric: Array, layout: Layout) -> None:
+        self.face, self.curvature, self.metric, self.layout = face, float(curvature), metric, layout
         # The nearest tensor of given Tucker ranks is only found roughly.
-        self.patience = np.inf if family is None else 8
+        self.patience = 8 if face.ranks else np.inf
 
     def step(self, point: Array, lengths: np.ndarray) -> Array:
-        support = like(self.support, point)
-        if self.family is None:
-            return point * support
-        assert self.ranks is not None
-        nearest = self.family.truncate(self.layout.tensor(point * support), self.ranks)
-        return self.layout.flat(nearest) * support
+        return self.layout.flat(self.face.project(self.layout.tensor(point)))
+
+    def final_step(self, point: Array, lengths: np.ndarray) -> Array:
+        return self.layout.flat(self.face.land(self.layout.tensor(to_double(point))))
 
     def gaps(self, smooth: Smooth, coef: Array, image: Array, correlation: Array) -> np.ndarray:
         curvature = self.curvature * like(1.0 if self.metric is None else self.metric, coef)
@@ -53,6 +42,5 @@ class Projection(Regularizer):
 
     def take(self, keep: np.ndarray) -> Self:
         kept = copy(self)
-        kept.support = take(self.support, keep)
-        kept.ranks = None if self.ranks is None else self.ranks[keep]
+        kept.face = self.face.take(keep)
         return kept

@@ -20,6 +20,7 @@ from tenreg.numerics.arrays import (
 )
 from tenreg.penalties.base import Penalty
 from tenreg.penalties.overlap import dykstra_cycle, settle, split_bound
+from tenreg.penalties.ties import Ties
 from tenreg.problem.certificate import relative, relative_gap
 from tenreg.problem.smooth import Smooth
 from tenreg.solvers.working.layout import Layout
@@ -112,17 +113,25 @@ class RidgeOnly(Strengths):
         return self.confine(point) / (1 + per_problem(lengths * self.alphas, point) / metric)
 
     def gaps(self, smooth: Smooth, coef: Array, image: Array, correlation: Array) -> np.ndarray:
-        direction = self.confine(correlation) - per_problem(self.alphas, coef) * coef
-        floor = self.alphas + smooth.floor
+        direction, floor = (
+            correlation - per_problem(self.alphas, coef) * coef,
+            self.alphas + smooth.floor,
+        )
         value = smooth.value(coef, image) + self.alphas * inner(coef, coef) / 2
-        excess = inner(direction, direction) / (2 * np.where(floor > 0, floor, self.guess))
+        # No move gains more than the best one would at the least curvature. In a cone, that move
+        # is `pull` over the curvature.
+        floor = np.where(floor > 0, floor, self.guess)
+        held = per_problem(floor, coef) * coef
+        pull = self.confine(held + direction) - held
+        excess = (inner(pull, pull) / 2 + inner(pull - direction, held)) / floor
         return relative(np.minimum(excess, value), value, self.empty)
 
 
 class NormTerm(Strengths):
     """``alpha * R(T)`` for a norm with a proximal map.
 
-    If `needs_ridge`, the norm ignores entries that only the ridge holds.
+    If `needs_ridge`, the norm ignores entries that only the ridge holds. Nothing holds those in
+    `loose`, so a gap is a proof only once the gradient has vanished along them.
     """
 
     def __init__(
@@ -132,9 +141,11 @@ class NormTerm(Strengths):
         alphas: np.ndarray,
         empty: np.ndarray,
         needs_ridge: bool = False,
+        loose: Ties | None = None,
     ) -> None:
         super().__init__(alphas, empty)
         self.penalty, self.layout, self.needs_ridge = penalty, layout, needs_ridge
+        self.loose = loose
 
     def step(self, point: Array, lengths: np.ndarray) -> Array:
         tensor = self.layout.tensor(point)
@@ -176,6 +187,12 @@ class NormTerm(Strengths):
             excess = (inner(beyond, beyond) / ridge - ridge * inner(coef, coef)) / 2
             unscaled = self.alphas * norm - alignment + excess
         value = smooth.value(coef, image)
+        if self.loose:
+            # What is left of the gradient there counts as error. No loss is below zero.
+            left, cone = self.loose.project(self.layout.tensor(correlation)), self.penalty.constraint()
+            left = cone.project(left) if cone else left
+            alignment = alignment - 2 * np.sqrt(inner(left, left) * inner(coef, coef))
+            unscaled = np.maximum(value, 0) + self.alphas * norm
         return relative_gap(
             smooth=value,
             slack=lambda scale: smooth.slack(coef, image, value, scale),

@@ -10,6 +10,7 @@ from tenreg.numerics.arrays import Array, like, to_numpy
 from tenreg.penalties.axes import others
 from tenreg.problem.problem import Problem
 from tenreg.problem.smooth import RowSmooth, Smooth, Terms
+from tenreg.problem.unpenalized import held_null_space
 from tenreg.solvers.working.columns import Columns
 from tenreg.solvers.working.layout import Layout
 from tenreg.solvers.working.normal import GramSmooth, PassSmooth
@@ -23,6 +24,8 @@ class WorkingSet:
     ----------
     penalty, layout
         The penalty as it acts on the coefficients of the working columns.
+    held : Ties or None
+        The directions that the whole penalty ignores, if they are not among the free terms.
     """
 
     #: Whether no block can join.
@@ -35,6 +38,7 @@ class WorkingSet:
         self.layout = Layout.natural(problem.covariates, problem.responses)
         self.multiplier, self.quadratic = problem.multiplier, problem.quadratic
         self._covers_all = penalty is None or penalty.unpenalized(problem.shape) is None
+        self.held = penalty and held_null_space(problem, penalty)
         self._curvatures = np.zeros(0)
         self._metric: tuple[int, Any] = 0, None
 
@@ -148,7 +152,8 @@ class WorkingSet:
         empty = self.problem.empty[0][folds]
         if self.penalty is None:
             return RidgeOnly(alphas, empty, 1e-6 * self.curvatures().min(), self.problem.confine)
-        arguments = self.penalty, self.layout, alphas, empty, needs_ridge
+        loose = self.penalty.null_space(self.layout.shape) if self.held and not needs_ridge else None
+        arguments = self.penalty, self.layout, alphas, empty, needs_ridge, loose
         if len(self.penalty.terms(len(self.layout.shape))) > 1:
             return OverlapTerm(*arguments).start_from(states, smooth.reference)
         return NormTerm(*arguments)
@@ -167,8 +172,7 @@ class WorkingSet:
         if not diagonal.all():
             typical = np.median(diagonal[diagonal > 0]) if diagonal.any() else 1.0
             diagonal = np.where(diagonal > 0, diagonal, typical)
-        rough = 2 * sum(strength for _, strength in self.quadratic.roughness)
-        return diagonal + self.quadratic.ridge.mean(axis=1) + rough
+        return diagonal + self.quadratic.ridge.mean(axis=1) + self.quadratic.stiffness
 
     def metric(self) -> tuple[Any, Any]:
         """Return relative curvatures, flat and as a tensor that is constant within blocks.
