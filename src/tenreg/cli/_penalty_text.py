@@ -5,14 +5,18 @@ Nothing is evaluated.
 """
 
 import ast
+import re
 import warnings
 from dataclasses import MISSING, fields
 from typing import Any
 
+import numpy as np
+from scipy.sparse import issparse
+
 from tenreg import penalties
 from tenreg.penalties import Penalty
 
-_KINDS: dict[str, type[Penalty]] = {
+_KINDS: dict[str, Any] = {
     "l1": penalties.L1,
     "group": penalties.Group,
     "nuclear": penalties.Nuclear,
@@ -20,8 +24,17 @@ _KINDS: dict[str, type[Penalty]] = {
     "tensor_nuclear": penalties.TensorNuclear,
     "pairwise_nuclear": penalties.PairwiseNuclear,
     "hierarchical": penalties.Hierarchical,
+    "total_variation": penalties.TotalVariation,
+    "tv": penalties.TotalVariation,
+    "latent": penalties.Latent,
+    "symmetric": penalties.Symmetric,
+    "non_negative": penalties.NonNegative,
 }
+# These take other penalties, by position.
+_INNER = ("penalty", "parts")
 _WORDS = {"None": None, "none": None, "inf": float("inf")}
+# A hyphen within a name, as against one in the quoted name of a file.
+_HYPHENS = re.compile(r"""-(?=(?:nuclear|variation|negative)(?:[^'"]*['"][^'"]*['"])*[^'"]*$)""")
 _LONGEST = 2000
 _EXAMPLE = "write it like 'group(per=2)' or '0.5*l1 + nuclear(rows=0, cols=1)'"
 
@@ -34,7 +47,7 @@ def parse_penalty(text: str) -> Penalty | None:
         if len(text) > _LONGEST:
             raise ValueError("it is too long")
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text.strip().replace("-nuclear", "_nuclear"), mode="eval")
+            tree = ast.parse(_HYPHENS.sub("_", text.strip()), mode="eval")
         return _penalty(tree.body)
     except SyntaxError, RecursionError, MemoryError, OverflowError, TypeError:
         raise ValueError(f"--penalty {text[:60]!r}: {_EXAMPLE}") from None
@@ -51,25 +64,40 @@ def _penalty(node: ast.expr) -> Penalty:
         ):
             return factor * _penalty(term)
         case ast.Name(name):
-            return _built(name, {})
-        case ast.Call(ast.Name(name), [], keywords):
+            return _built(name, [], {})
+        case ast.Call(ast.Name(name), inner, keywords):
             arguments = {str(keyword.arg): _value(keyword.value) for keyword in keywords}
             if len(arguments) == len(keywords):
-                return _built(name, arguments)
+                return _built(name, inner, arguments)
     raise ValueError(_EXAMPLE)
 
 
-def _built(name: str, arguments: dict[str, Any]) -> Penalty:
+def _built(name: str, inner: list[ast.expr], arguments: dict[str, Any]) -> Penalty:
     spellings = {key.replace("_", ""): kind for key, kind in _KINDS.items()}
     kind = spellings.get(name.lower().replace("_", ""))
     if kind is None:
         raise ValueError(f"there is no penalty {name!r}; choose from {', '.join(_KINDS)}, ridge")
-    known = {field.name: field.default for field in fields(kind)}
+    known = {field.name: field.default for field in fields(kind) if field.name not in _INNER}
+    if len(known) == len(fields(kind)):
+        if inner:
+            raise ValueError(_EXAMPLE)
+    elif not inner or (len(inner) > 1 and kind is not penalties.Latent):
+        raise ValueError("write it like 'symmetric(l1)' or 'latent(0.3*l1, nuclear(rows=0))'")
     if stray := [key for key in arguments if key not in known]:
         raise ValueError(f"{name} takes {', '.join(known) or 'no arguments'}, not {stray[0]}")
     if absent := [key for key in known if known[key] is MISSING and key not in arguments]:
         raise ValueError(f"{name} needs an axis, as in '{name}({absent[0]}=0)'")
-    return kind(**arguments)
+    if isinstance(path := arguments.get("graph"), str):
+        arguments["graph"] = _read_graph(path)
+    return kind(*map(_penalty, inner), **arguments)
+
+
+def _read_graph(path: str) -> Any:
+    """Return the adjacency matrix or the edges in a file."""
+    from tenreg.io import read_array
+
+    values = read_array(path, sample_axis=0).values
+    return values if issparse(values) else np.asarray(values)
 
 
 def _value(node: ast.expr) -> Any:

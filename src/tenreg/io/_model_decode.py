@@ -1,7 +1,9 @@
 """Estimators from what `_model_encode` wrote. Nothing outside the tables here is ever called."""
 
 import datetime
+import inspect
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -92,7 +94,10 @@ class Decoder:
         if tag == "estimator":
             return self.estimator(content)
         if tag == "record":
-            return class_of(content[0], RECORDS)(**self._named(content[1]))
+            kind, named = class_of(content[0], RECORDS), self._named(content[1])
+            parameters = inspect.signature(kind).parameters.values()
+            starred = [named.pop(own.name) for own in parameters if own.kind is own.VAR_POSITIONAL]
+            return kind(*chain(*starred), **named)
         if tag not in _BUILDERS:
             raise ValueError(f"it holds a value of the unknown kind {tag!r}")
         return _BUILDERS[tag](*self.value(content))

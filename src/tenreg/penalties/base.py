@@ -106,6 +106,15 @@ class Penalty(ABC):
         """
         raise NotImplementedError
 
+    @property
+    def has_plateaus(self) -> bool:
+        """Whether it has `on_pieces`, and its proximal map gives few `ties`."""
+        return False
+
+    def on_pieces(self, pieces: Ties) -> Penalty:
+        """Return the norm of the tensors in that space, in its orthonormal coordinates."""
+        raise NotImplementedError
+
     def duals_beyond(self, G: Array, alpha: Array) -> Array:
         """Bound `duals` from above, tightly only where they come near `alpha`."""
         return self.duals(G)

@@ -91,6 +91,13 @@ class Composed(Confined):
     def has_shrink_root(self) -> bool:
         return self.norm.has_shrink_root
 
+    @property
+    def has_plateaus(self) -> bool:
+        return self.norm.has_plateaus
+
+    def on_pieces(self, pieces: Ties) -> Penalty:
+        return self.norm.on_pieces(pieces)
+
     def shrink(self, T: Array, step: Array) -> Array:
         # The last projection only removes rounding error.
         return self.cone.project(self.norm.shrink(self.first.project(T), step))

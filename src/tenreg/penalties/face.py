@@ -51,9 +51,6 @@ class Face:
 
     def take(self, keep: np.ndarray) -> Face:
         """Return the face of some of the problems."""
-        ties, ranks = self.ties, [(family, own[keep]) for family, own in self.ranks]
-        if ties:
-            labels = ties.labels[keep]
-            kept = np.bincount(labels[labels >= 0], minlength=ties.count) > 0
-            ties = Ties(np.append(Ties.apart(kept).labels, -1)[labels])
+        ties = self.ties and Ties.numbered(self.ties.labels[keep])
+        ranks = [(family, own[keep]) for family, own in self.ranks]
         return Face(take(self.support, keep), ties, ranks, self.cone)

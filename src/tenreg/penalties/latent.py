@@ -84,11 +84,12 @@ class Lifted(Resolved):
         parts, shape, images = self.stack.parts, self.stack.shape, []
         for which in range(len(cone.pairs)):
             alike = [[is_mirror_image(a, b, shape, cone, which) for b in parts] for a in parts]
-            images.append(np.argmax(alike, axis=1) if np.all(np.sum(alike, axis=1) == 1) else None)
+            is_matched = np.all(np.sum(alike, axis=1) == 1)
+            images.append(tuple(np.argmax(alike, axis=1).tolist()) if is_matched else ())
         # If each part has its mirror image among the others, the best parts mirror one another.
         inner = replace(cone, on_sum=True)
-        if cone.is_signed and len(images) == 1 and images[0] is not None:
-            inner = replace(cone, images=(tuple(images[0].tolist()),))
+        if cone.is_signed and all(images):
+            inner = replace(cone, images=tuple(images))
         return replace(self, cone=cone, inner=inner)
 
     @cached_property

@@ -71,7 +71,7 @@ def _dealt(rest: Array, nulls: list[Ties | None]) -> list[Array]:
         return [rest * like(cover, rest) for cover in covers]
 
     def total_of_pieces(flat: np.ndarray) -> np.ndarray:
-        return sum(_without(null, flat) for null in nulls)
+        return np.sum([_without(null, flat) for null in nulls], axis=0)
 
     flat = _without(common, _without(common, to_numpy(rest).astype(float).ravel()))
     operator = LinearOperator((flat.size, flat.size), total_of_pieces, dtype=float)

@@ -99,7 +99,7 @@ class Sum(Overlapping, Summable):
         if self.low_rank():
             return self._telling_part().structure(T)
         tying = [part for _, part in self.parts if part.ties(T)]
-        return (tying[0] if tying else super()).structure(T)
+        return tying[0].structure(T) if tying else super().structure(T)
 
     @property
     def is_absolute(self) -> bool:

@@ -26,6 +26,12 @@ class Ties:
         return Ties(np.where(free, np.cumsum(free).reshape(free.shape) - 1, -1))
 
     @staticmethod
+    def numbered(names: np.ndarray) -> Ties:
+        """Tie the entries that have the same name, an integer; -1 still means zero."""
+        labels = np.unique(np.append(names, -1), return_inverse=True)[1]
+        return Ties(labels[:-1].reshape(names.shape) - 1)
+
+    @staticmethod
     def joined(pairs: np.ndarray, free: np.ndarray) -> Ties:
         """Tie pairs of flat positions. A group is zero unless all its entries are `free`."""
         links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (free.size, free.size))
@@ -48,6 +54,10 @@ class Ties:
 
     def __and__(self, other: Ties) -> Ties:
         return Ties.joined(np.vstack([self._pairs(), other._pairs()]), self.support & other.support)
+
+    def split(self, other: Ties) -> Ties:
+        """Return the space that ties entries only where both do, and so contains both."""
+        return Ties.numbered((self.labels + 1) * (other.count + 1) + other.labels)
 
     def _pairs(self) -> np.ndarray:
         entries = np.flatnonzero(self.support)

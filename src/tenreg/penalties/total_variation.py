@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tenreg.numerics.arrays import Array, Axes, divide, inner, like, per_problem, to_numpy
+from tenreg.numerics.arrays import Array, Axes, like, per_problem, to_numpy
 from tenreg.numerics.min_cuts import Network
 from tenreg.penalties.axes import Names, positions
 from tenreg.penalties.base import Penalty, Resolved
@@ -83,7 +83,7 @@ class Fused(Resolved, Summable):
     factor: float = 1.0
     is_signed: bool = True
 
-    has_shrink_root = True
+    has_shrink_root = has_plateaus = True
 
     def scaled(self, factor: float) -> Self:
         """Return `factor` times this penalty."""
@@ -96,8 +96,9 @@ class Fused(Resolved, Summable):
         lassos = [part.scaled(factor) for factor, part in parts if type(part) is L1]
         if len(fused) + len(lassos) == 1:
             return parts
-        anchors = sum(own.factor * own.network.anchors for own in fused)
-        anchors += sum(np.broadcast_to(own.weights, self.present.shape).ravel() for own in lassos)
+        anchors = np.sum([own.factor * own.network.anchors for own in fused], axis=0)
+        for own in lassos:
+            anchors += np.broadcast_to(own.weights, self.present.shape).ravel()
         edges = np.concatenate([own.network.edges for own in fused])
         weights = np.concatenate([own.factor * own.network.weights for own in fused])
         axes = tuple(sorted({axis for own in fused for axis in own.axes}))
@@ -109,6 +110,10 @@ class Fused(Resolved, Summable):
         kept = exists[old.edges].all(axis=1)
         network = Network(old.edges[kept], old.weights[kept], old.anchors * exists)
         return replace(self, network=network, present=present)
+
+    def on_pieces(self, pieces: Ties) -> Self:
+        network = self.network.contracted(pieces.labels.ravel())
+        return replace(self, network=network, present=np.ones(pieces.count, bool), axes=(0,))
 
     def even_axes(self) -> Axes:
         return self.axes
@@ -141,46 +146,49 @@ class Fused(Resolved, Summable):
     def shrink_root(self, T: np.ndarray, step: float, directions: np.ndarray) -> np.ndarray:
         # The derivative averages over each plateau.
         shrunk, null = self.shrink(T, np.array(step))[0], self._constants.support & self.is_signed
-        plateaus = self._plateaus(shrunk, null | (shrunk != 0))
-        return plateaus.means(directions) * np.sqrt(plateaus.sizes)
+        plateaus, roots = self._plateaus(shrunk, null | (shrunk != 0)), self.network.roots
+        basis = plateaus.basis * roots
+        return (basis @ directions.reshape(len(directions), -1).T).T / np.sqrt(basis @ roots)
 
     def duals(self, G: Array) -> Array:
-        return self._dual_bound(G, 0.0, lambda step, least: step)
+        return self._dual_bounds(G, np.zeros(G.shape[0]), 0.0)
 
     def quick_duals(self, G: Array) -> Array:
-        return self._dual_bound(G, 0.0, lambda step, least: 1.03 * step)
+        return self._dual_bounds(G, np.zeros(G.shape[0]), 0.03)
 
     def duals_beyond(self, G: Array, alpha: Array) -> Array:
-        least = self.factor * to_numpy(alpha).ravel().astype(float)
-        return self._dual_bound(G, least, lambda step, least: 2 * step - least)
+        return self._dual_bounds(G, np.broadcast_to(to_numpy(alpha).ravel(), G.shape[0]), 0.3)
 
-    def _dual_bound(self, G: Array, least: Any, beyond: Any) -> Array:
-        """Return a step of at least `least` at which the proximal map is zero.
-
-        Any tensor bounds the dual norm from below, and its proximal map gives a better one. The
-        step to try is `beyond` that bound.
-        """
-        rows, network = self._rows(G), self.network
+    def _dual_bounds(self, G: Array, floors: np.ndarray, leeway: float) -> Array:
+        rows = self._rows(G)
         means = self._constants.project(rows)
         rows -= means if self.is_signed else np.maximum(means, 0)
-        least = np.broadcast_to(least, len(rows))
-        alone = divide(np.abs(rows) if self.is_signed else rows, network.degrees).max(axis=1)
-        steps, todo = beyond(np.maximum(alone, least), least), np.arange(len(rows))
-        while len(todo):
-            rest = self._shrunk(rows[todo], steps[todo])
-            rise = divide(inner(rest, rest), network.values(rest))
-            # What rounding leaves could go along the weakest edge.
-            is_open = rise > 1e-14 * steps[todo]
-            left = np.abs(rest - self._constants.project(rest)).sum(axis=1) / network.weakest
-            steps[todo] = np.where(
-                is_open, beyond(steps[todo] + rise, least[todo]), steps[todo] + left
-            )
-            todo = todo[is_open]
-        return per_problem(steps / self.factor, G)
+        pairs = zip(rows, self.factor * floors.astype(float), strict=True)
+        return per_problem(
+            np.array([self._dual_bound(*own, leeway) for own in pairs]) / self.factor, G
+        )
+
+    def _dual_bound(self, row: np.ndarray, floor: float, leeway: float) -> float:
+        """Return a step at which the proximal map is zero, if need be above `floor`.
+
+        Any set of entries bounds the dual norm from below, and the proximal map at a smaller step
+        shows better sets (Dinkelbach 1967). The next step to try has some `leeway` beyond them.
+        """
+        network, signs = self.network, (1, -1)[: 1 + self.is_signed]
+        step, rest = floor, self._shrunk(row[None], np.array([floor]))
+        while rest.any():
+            least = max(network.steepest(sign * row, sign * rest[0]) for sign in signs)
+            if not least > (1 + 1e-14) * step:
+                # What rounding leaves could go along the weakest edge.
+                return step + np.abs(rest - self._constants.project(rest)).sum() / network.weakest
+            step = least + leeway * (least - floor)
+            rest = self._shrunk(row[None], np.array([step]))
+        return step
 
     def _plateaus(self, T: np.ndarray, free: np.ndarray) -> Ties:
-        ends = T.ravel()[self.network.edges]
-        is_level = np.abs(ends[:, 0] - ends[:, 1]) <= LEVEL * np.abs(T).max()
+        levels = T.ravel() / self.network.roots
+        ends = levels[self.network.edges]
+        is_level = np.abs(ends[:, 0] - ends[:, 1]) <= LEVEL * np.abs(levels).max()
         return Ties.joined(self.network.edges[is_level], free)
 
     def ties(self, T: np.ndarray) -> Ties:

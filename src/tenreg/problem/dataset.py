@@ -216,7 +216,7 @@ class Dataset:
                 even |= set(pair)
         axes = tuple(axis for axis in axes if first + axis not in even)
         # One scale per entry would destroy the rank of the coefficients.
-        groups = [(axis,) for axis in axes] if penalty.low_rank() and axes else [axes]
+        groups: list[Axes] = [(axis,) for axis in axes] if penalty.low_rank() and axes else [axes]
         return column_scales(variances, groups, mirrors)
 
     def _quadratic(self, choice: Choice) -> Quadratic:

@@ -119,7 +119,9 @@ class Unpenalized:
         null = penalty.null_space(problem.shape)
         if null is None or held_null_space(problem, penalty):
             return
-        each = [_groups(own) for own in null.labels.reshape(problem.design.shape[1], -1).T]
+        each = [
+            Ties.numbered(own).basis for own in null.labels.reshape(problem.design.shape[1], -1).T
+        ]
         is_same = all(own.shape == each[0].shape and not (own != each[0]).nnz for own in each)
         self.groups = each[:1] if is_same else each
         counts = [own.shape[0] for own in self.groups]
@@ -143,10 +145,6 @@ class Unpenalized:
         if self.problem.multiplier is not None:
             extra /= self.problem.multiplier
         return replace(solution, coef=solution.coef + extra, free=free)
-
-
-def _groups(labels: np.ndarray) -> csr_array:
-    return Ties(np.unique(np.append(labels, -1), return_inverse=True)[1][:-1] - 1).basis
 
 
 def empty_duals(problem: Problem, penalty: Penalty, *, exact: bool = True) -> np.ndarray:

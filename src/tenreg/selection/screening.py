@@ -59,7 +59,7 @@ class Screen:
             # Shrinking by each of several terms in turn is near enough to their joint map.
             coef = tensors
             for term, unit in zip(terms, units, strict=True):
-                coef = term.shrink(coef, threshold * unit)
+                coef = term.quick_shrink(coef, threshold * unit)
             return coef.reshape(self.coef.shape)
 
         # With many samples, what a structure can gain is small but sure.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenreg.inference.signal import Evidence
-from tenreg.penalties import L1, Penalty
+from tenreg.penalties import Penalty, Symmetric
 from tenreg.penalties.overlap import Overlapping
 from tenreg.problem.dataset import Choice
 from tenreg.progress import Progress
@@ -54,6 +54,8 @@ def _is_far_ahead(one: Score, other: Score) -> bool:
 
 def _is_costly(penalty: Penalty) -> bool:
     """Say whether a penalty's proximal map needs iterations of its own."""
+    if isinstance(penalty, Symmetric):
+        return _is_costly(penalty.penalty)
     return isinstance(penalty, Overlapping) or not penalty.certified
 
 
@@ -237,7 +239,7 @@ class Search:
         self.progress.stage("Screening", sum(map(len, families)))
         choice = ridge.candidate.at(ridge.best.setting)
         floor = 1e-3 * self.folds.dataset.typical_curvature(choice.standardize)
-        scaled = self.space.choices([L1()], [False])[0].scale_responses
+        scaled = self.space.choices([self.space.lasso], [False])[0].scale_responses
         choice = replace(choice, ridge=max(choice.ridge, floor), scale_responses=scaled)
         screen, ranked = Screen(self.folds, choice, ridge.candidate.settings), []
         scores = iter(side_by_side(screen, list(chain(*families)), self.folds.dataset))
@@ -256,8 +258,8 @@ class Search:
             price, doubt = min(self._step_cost(penalty) / COST_PER_PERCENT, MOST_PERCENT) / 100, 2.0
             if self._is_cheap:
                 # The lasso is quick, and the only one that can name single entries.
-                price, doubt = 0.0, 1.5 if kept and penalty != L1() else 0.5
-            needed = screen.score.mean * (1 - price - lead / 3 * (penalty != L1()))
+                price, doubt = 0.0, 1.5 if kept and penalty != self.space.lasso else 0.5
+            needed = screen.score.mean * (1 - price - lead / 3 * (penalty != self.space.lasso))
             is_wanted = score.mean < needed and score.beats(screen.score, doubt)
             is_worth = not (kept and _is_costly(penalty)) or _is_far_ahead(score, screen.score)
             kept += [penalty] * (is_wanted and is_worth and not ranked[0][0].beats(score, 3))
@@ -319,9 +321,11 @@ class Search:
 
     def _lasso(self) -> Curve[Convex]:
         """Return a curve that begins with the empty model."""
-        lassos = [own for own in self.convex_curves() if own.candidate.choice.penalty == L1()]
+        lassos = [
+            own for own in self.convex_curves() if own.candidate.choice.penalty == self.space.lasso
+        ]
         if not lassos:
-            choice = self.space.choices([L1()], self.space.scalings()[:1])[0]
+            choice = self.space.choices([self.space.lasso], self.space.scalings()[:1])[0]
             lassos = [Curve.of(self.folds, replace(self.space, alphas=1).candidate(choice, False))]
             self.curves += lassos
         return lassos[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any, ClassVar
@@ -9,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tenreg.inference.debias import debias_fraction, takes_rank
-from tenreg.penalties import Penalty
+from tenreg.penalties import L1, Penalty
+from tenreg.penalties.cone import Pairs
 from tenreg.problem.dataset import Choice
 from tenreg.problem.problem import Settings
 from tenreg.selection.candidates.convex import Convex
@@ -17,7 +19,7 @@ from tenreg.selection.candidates.penalized import Penalized
 from tenreg.selection.candidates.ridge import Ridge
 from tenreg.selection.grids import given_alphas, is_count
 from tenreg.selection.options import has_auto_strength, is_auto, listed
-from tenreg.selection.structures import candidate_families
+from tenreg.selection.structures import candidate_families, symmetric
 from tenreg.selection.validation import Validation
 
 AUTO_FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -31,6 +33,8 @@ LOW_RANK_LEEWAY = 6
 ESTIMATED_TOL = 5e-2
 # Below this many multiplications per product, a named penalty's whole grid is always solved.
 CHEAP_PRODUCT = 1e6
+# The proximal map of total variation takes as long as so many products.
+CUT_PRODUCTS = 100
 
 
 @dataclass(frozen=True)
@@ -84,10 +88,19 @@ class Space:
     def _takes_rank(self, penalty: Penalty | None) -> bool:
         return self.rank is not None and takes_rank(self.folds.whole, penalty, self.rank)
 
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return self.folds.whole.symmetric_pairs()
+
+    @property
+    def lasso(self) -> Penalty:
+        """The automatic penalty that selects single entries."""
+        return symmetric(L1(), self._pairs, self.folds.whole.names)
+
     def families(self) -> list[list[Penalty]]:
         """Return the automatic penalties, by kind of structure."""
         whole = self.folds.whole
-        families = candidate_families(whole.covariates, whole.responses, whole.names)
+        families = candidate_families(whole.covariates, whole.responses, whole.names, self._pairs)
         wanted = ([p for p in own if self.rank is None or self._takes_rank(p)] for own in families)
         return [family for family in wanted if family]
 
@@ -179,6 +192,7 @@ class Space:
         own: dict[str, Any] = {
             "fractions": self.fractions(penalty),
             "rank": self.rank if self._takes_rank(penalty) else None,
-            "whole_grid": named and self.product < CHEAP_PRODUCT,
+            "whole_grid": named
+            and self.product * (CUT_PRODUCTS if penalty.has_plateaus else 1) < CHEAP_PRODUCT,
         }
         return Penalized(choice, settings, alphas=alphas, eps=eps, is_rough=rough, **own | more)

@@ -1,5 +1,6 @@
 """The penalties worth trying on a coefficient tensor of a given shape."""
 
+from functools import partial
 from itertools import combinations
 from math import prod
 from typing import Any
@@ -8,33 +9,56 @@ from tenreg.numerics.arrays import Axes
 from tenreg.penalties import (
     L1,
     Group,
+    Latent,
     Nuclear,
     OverlappedNuclear,
     PairwiseNuclear,
     Penalty,
+    Symmetric,
     TensorNuclear,
 )
 from tenreg.penalties.axes import Names
+from tenreg.penalties.cone import Pairs
 
 # Beyond this order, only the most natural of the many subsets of axes are tried.
 FULLY_SEARCHED_ORDER = 4
 
 
-def candidate_families(covariates: Axes, responses: Axes, names: Names) -> list[list[Penalty]]:
-    """Return one list per kind of structure, of that structure along different axes."""
+def _named(group: Axes, names: Names) -> Any:
+    spec = tuple(list(names)[axis] if names else axis for axis in group)
+    return spec[0] if len(spec) == 1 else spec
+
+
+def symmetric(penalty: Penalty, mirrors: Pairs, names: Names) -> Penalty:
+    """Return a penalty under symmetry in each of some pairs of axes."""
+    for pair in mirrors:
+        penalty = Symmetric(penalty, _named(pair, names))
+    return penalty
+
+
+def candidate_families(
+    covariates: Axes, responses: Axes, names: Names, mirrors: Pairs = ()
+) -> list[list[Penalty]]:
+    """Return one list per kind of structure, of that structure along different axes.
+
+    If the data is symmetric in the pairs of axes `mirrors`, so is every structure.
+    """
     shape = covariates + responses
     axes = tuple(axis for axis, size in enumerate(shape) if size > 1)
     inputs = tuple(axis for axis in axes if axis < len(covariates))
 
-    def named(group: Axes) -> Any:
-        spec = tuple(list(names)[axis] if names else axis for axis in group)
-        return spec[0] if len(spec) == 1 else spec
+    named = partial(_named, names=names)
 
     def rest(group: Axes) -> Axes:
         return tuple(axis for axis in axes if axis not in group)
 
+    def is_whole(group: Axes) -> bool:
+        return all((first in group) == (second in group) for first, second in mirrors)
+
     def proper(groups: list[Axes]) -> list[Axes]:
-        return [group for group in dict.fromkeys(groups) if group and rest(group)]
+        return [
+            group for group in dict.fromkeys(groups) if group and rest(group) and is_whole(group)
+        ]
 
     singles: list[Axes] = [(axis,) for axis in axes]
     pairs = list(combinations(axes if len(axes) <= FULLY_SEARCHED_ORDER else inputs[:3], 2))
@@ -49,10 +73,18 @@ def candidate_families(covariates: Axes, responses: Axes, names: Names) -> list[
         # The singular values of hundreds of tiny slices cost much and say little.
         size = prod(shape)
         wide = [(a, b) for a, b in pairs if (shape[a] * shape[b]) ** 2 >= min(size, 10**4)]
-        families += [
-            [Nuclear(rows=named((rows,)), cols=named((cols,))) for rows, cols in wide],
-            [PairwiseNuclear(weights="balanced")],
-            [OverlappedNuclear(axes=None if len(axes) == len(shape) else named(axes))],
-            [TensorNuclear()],
-        ]
-    return families
+        tucker = OverlappedNuclear(axes=None if len(axes) == len(shape) else named(axes))
+        families.append(
+            [Nuclear(rows=named((a,)), cols=named((b,))) for a, b in wide if is_whole((a, b))]
+        )
+        families += (
+            [[tucker]]
+            if mirrors
+            else [[PairwiseNuclear(weights="balanced")], [tucker], [TensorNuclear()]]
+        )
+    for pair in mirrors:
+        # Whole nodes: a few that have edges to all others, or a few that have them among themselves.
+        rows, columns = (Group(per=named((axis,))) for axis in pair)
+        families += [[Latent(rows, columns)], [rows]]
+        families += [[Nuclear(rows=named(pair[:1]))]] * (pair == axes)
+    return [[symmetric(own, mirrors, names) for own in family] for family in families]

@@ -20,6 +20,8 @@ SWEEPS_PER_ALPHA, STEPS_PER_BATCH = 10, 15
 # The same for a change of the lasso's support, and how many an alpha needs at least.
 INTERPRETED_PIVOT, PIVOTS_PER_ALPHA = 2e6, 5
 NEWTON_STEPS_PER_ALPHA = 8
+# Total variation's proximal map for each entry, and how often an alpha splits its plateaus.
+CUT_PER_ENTRY, ROUNDS_PER_ALPHA = 20_000, 3
 # Wider Hessians outgrow the second cache.
 CACHED_WIDTH = 300
 # Descent gets at least so many steps before ADMM is set up.
@@ -207,3 +209,11 @@ def ridge_is_direct(problem: Problem, decompositions: int) -> bool:
     """Say whether so many singular value decompositions are faster than descent."""
     rows, columns = problem.design.shape
     return decompositions * rows * columns * min(rows, columns) <= 1.5e9
+
+
+def plateaus(work: Workload) -> float:
+    """A few cuts of the whole graph and small problems, against descent's cut in every step."""
+    problems = work.alphas * work.problem.n_folds
+    cut, small = CUT_PER_ENTRY * work.width, 100 * INTERPRETED_STEP
+    omitted = problems * cut
+    return ROUNDS_PER_ALPHA * problems * (cut + small) / (1 + omitted / work.step)

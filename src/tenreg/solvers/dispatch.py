@@ -4,6 +4,7 @@ The cheapest that applies goes first, until it has spent what the runner-up woul
 estimate then rises to twice that, so no method wastes more than a few times the best one's work.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
@@ -19,6 +20,7 @@ from tenreg.solvers.methods.coordinate import CoordinateDescent
 from tenreg.solvers.methods.dual_newton import DualNewton
 from tenreg.solvers.methods.fista import Fista
 from tenreg.solvers.methods.iterate import Iterates
+from tenreg.solvers.methods.plateaus import Plateaus
 from tenreg.solvers.methods.prox_newton import ProxNewton
 from tenreg.solvers.methods.reweighting import Reweighting
 from tenreg.solvers.working.refined import Checkpoint
@@ -33,6 +35,7 @@ METHODS: list[type[Method]] = [
     Fista,
     Admm,
     Atoms,
+    Plateaus,
 ]
 
 
@@ -47,9 +50,11 @@ class Dispatcher:
         How many of the latest steps cost as much as one check on all the data.
     """
 
-    def __init__(self, settings: Settings, needs_ridge: bool) -> None:
+    def __init__(
+        self, settings: Settings, needs_ridge: bool, methods: Sequence[type[Method]] = ()
+    ) -> None:
         self.settings, self.needs_ridge = settings, needs_ridge
-        self.needed: dict[Method, float] = {method(): 0.0 for method in METHODS}
+        self.needed: dict[Method, float] = {method(): 0.0 for method in methods or METHODS}
         self.steps_per_check, self._density = 50.0, 0.5
         self._last: Method | None = None
         self._prepared: tuple[int, bool] | None = None

@@ -189,7 +189,10 @@ class NormTerm(Strengths):
         value = smooth.value(coef, image)
         if self.loose:
             # What is left of the gradient there counts as error. No loss is below zero.
-            left, cone = self.loose.project(self.layout.tensor(correlation)), self.penalty.constraint()
+            left, cone = (
+                self.loose.project(self.layout.tensor(correlation)),
+                self.penalty.constraint(),
+            )
             left = cone.project(left) if cone else left
             alignment = alignment - 2 * np.sqrt(inner(left, left) * inner(coef, coef))
             unscaled = np.maximum(value, 0) + self.alphas * norm

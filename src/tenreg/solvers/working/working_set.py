@@ -152,7 +152,9 @@ class WorkingSet:
         empty = self.problem.empty[0][folds]
         if self.penalty is None:
             return RidgeOnly(alphas, empty, 1e-6 * self.curvatures().min(), self.problem.confine)
-        loose = self.penalty.null_space(self.layout.shape) if self.held and not needs_ridge else None
+        loose = (
+            self.penalty.null_space(self.layout.shape) if self.held and not needs_ridge else None
+        )
         arguments = self.penalty, self.layout, alphas, empty, needs_ridge, loose
         if len(self.penalty.terms(len(self.layout.shape))) > 1:
             return OverlapTerm(*arguments).start_from(states, smooth.reference)
