@@ -3,9 +3,9 @@
 python benchmarks/spatial.py      (needs `pip install nilearn`)
 
 SpaceNet's total variation is isotropic and tenreg's is not, so each is held to its own objective.
-tenreg's time is that of the public call, with a certified gap below the error. SpaceNet's is that
-of its solver alone, until it first comes within the error of the least objective that it ever
-reaches. Both rules favour SpaceNet.
+tenreg's time is that of the public call, at the loosest `tol` whose fit is within the error of a
+far tighter one. SpaceNet's is that of its solver alone, until it first comes within the error of
+the least objective that it reaches. If it had to be stopped, its true time is longer.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from environments import restart_with_threads
 
 SHAPE, SAMPLES = (32, 32, 32), 200
 BALLS = [(1, (9, 9, 10), 5), (-1, (22, 20, 22), 4), (1, (10, 23, 20), 3)]
-ERRORS = 1e-3, 1e-4
+ERRORS, TOLS = (1e-3, 1e-4), (1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 1e-4, 1e-7)
 
 
 def simulate():
@@ -33,11 +33,19 @@ def simulate():
     return X, y - y.mean()
 
 
-def ours(X, y, penalty, alpha, error):
-    start = process_time()
-    model = tr.TensorRegression(penalty, alpha=alpha, tol=error).fit(X, y)
-    assert model.converged_
-    return process_time() - start
+def ours(X, y, penalty, alpha):
+    """Return the seconds to each of the errors, and to a certificate of the smallest."""
+    seconds, values = [], []
+    for tol in TOLS:
+        start = process_time()
+        model = tr.TensorRegression(penalty, alpha=alpha, tol=tol).fit(X, y)
+        seconds.append(process_time() - start)
+        values.append(np.mean((y - model.predict(X)) ** 2) / 2 + alpha * penalty(model.coef_))
+    return first_within(seconds, np.array(values)), seconds[TOLS.index(ERRORS[-1])]
+
+
+def first_within(seconds, values):
+    return [seconds[np.argmax(values <= (1 + error) * values.min())] for error in ERRORS]
 
 
 def space_net(X, y, alpha, l1_ratio, patience):
@@ -54,8 +62,7 @@ def space_net(X, y, alpha, l1_ratio, patience):
     options = {"loss": "mse", "max_iter": 100_000, "tol": 1e-9 * (y @ y), "callback": record}
     tvl1_solver(flat, y, len(X) * alpha, l1_ratio, mask, **options)
     seconds, values = np.array(history).T
-    reached = [seconds[np.argmax(values <= (1 + error) * values.min())] for error in ERRORS]
-    return reached, seconds[-1] > patience
+    return first_within(seconds, values), seconds[-1] > patience
 
 
 def main():
@@ -64,17 +71,17 @@ def main():
     parser.add_argument("--shares", type=float, nargs="+", default=[0.1, 0.02], help="of alpha_max")
     parser.add_argument("--patience", type=float, default=120, help="seconds for each SpaceNet fit")
     options, (X, y) = parser.parse_args(), simulate()
-    print("| l1_ratio | alpha / alpha_max | Error | tenreg, s | SpaceNet, s | Ratio |")
-    print("|---" * 6 + "|")
+    print("| l1_ratio | alpha / alpha_max | Error | tenreg, s | SpaceNet, s | Ratio | Proved, s |")
+    print("|---" * 7 + "|")
     for l1_ratio in options.l1_ratios:
         penalty = (1 - l1_ratio) * tr.TotalVariation() + l1_ratio * tr.L1()
         top = tr.alpha_max(X, y, penalty)
         for share in options.shares:
             theirs, was_stopped = space_net(X, y, share * top, l1_ratio, options.patience)
-            for error, peer in zip(ERRORS, theirs, strict=True):
-                own, more = ours(X, y, penalty, share * top, error), "over " * bool(was_stopped)
-                cells = f"{error:g} | {own:.1f} | {more}{peer:.1f} | {more}{peer / own:.1f}"
-                print(f"| {l1_ratio} | {share} | {cells} |", flush=True)
+            (own, proved), more = ours(X, y, penalty, share * top), "over " * bool(was_stopped)
+            for error, one, peer in zip(ERRORS, own, theirs, strict=True):
+                cells = f"{error:g} | {one:.1f} | {more}{peer:.1f} | {more}{peer / one:.1f}"
+                print(f"| {l1_ratio} | {share} | {cells} | {proved:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

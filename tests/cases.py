@@ -27,6 +27,9 @@ CONVEX = {
     "tucker": tr.OverlappedNuclear(),
     "weighted tucker": tr.OverlappedNuclear(axes=(2, 0), weights=(1, 3)),
     "pairwise": tr.PairwiseNuclear(),
+    "plateaus": tr.TotalVariation(axes=(0, 1), weights=(1, 2)) + 0.3 * tr.L1(),
+    "sparse plus low-rank": tr.Latent(0.5 * tr.L1(), tr.Nuclear(rows=0)),
+    "non-negative": tr.NonNegative(tr.Group(per=(1, 2))),
 }
 ALL = CONVEX | {"cp": tr.TensorNuclear()}
 # One of each kind, for tests whose cost multiplies.

@@ -12,7 +12,13 @@ import tenreg as tr
 from tenreg import datasets
 from tenreg.penalties.checks import check_penalty
 
-ITERATIVE = {"crossed groups", "sparse and low-rank", "tucker", "weighted tucker"}
+ITERATIVE = {
+    "crossed groups",
+    "sparse and low-rank",
+    "tucker",
+    "weighted tucker",
+    "sparse plus low-rank",
+}
 
 
 @pytest.mark.parametrize("name", ALL)

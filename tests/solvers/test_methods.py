@@ -14,7 +14,10 @@ from tenreg.solvers import dispatch
 from tenreg.solvers.working.working_set import WorkingSet
 
 NAMES = "l1", "slices", "fibers", "low-rank slices", "hierarchical", "crossed groups", "pairwise"
-PENALTIES = {name: CONVEX[name] for name in NAMES} | {"rows": tr.Group(per=0)}
+PENALTIES = {name: CONVEX[name] for name in NAMES} | {
+    "rows": tr.Group(per=0),
+    "plateaus": CONVEX["plateaus"],
+}
 DATA = "one response", "responses", "ridge", "ridges", "missing", "two classes", "three classes"
 
 

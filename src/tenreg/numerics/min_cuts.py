@@ -22,7 +22,7 @@ from tenreg.numerics.products import can_compile
 UNSEEN, ELSEWHERE = -1, 1 << 60
 # Surplus and deficit first move in turns, which gathers both. Only moving one is sure to end.
 TURNS = 2
-# So many flows are kept beside those of the last batch, up to so many arcs in all.
+# So many flows are kept, or as many as a batch has, up to so many arcs in all.
 REMEMBERED, REMEMBERED_ARCS = 12, 10_000_000
 
 
@@ -262,7 +262,7 @@ class Network:
         return np.abs(differences) @ self.weights + np.abs(rows) @ self.anchors
 
     def steepest(self, row: np.ndarray, guide: np.ndarray) -> float:
-        """Return the largest ratio of `row`'s sum to the function, over upper level sets of `guide`."""
+        """Return the best ratio of `row`'s sum to the function on upper level sets of `guide`."""
         order = np.argsort(-guide / self.roots)
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))
@@ -294,7 +294,7 @@ class Network:
             fresh.append((target - levels, flows))
         unused = [own for at, own in enumerate(recent) if at + 1 not in nearest]
         room = REMEMBERED_ARCS // max(len(self._capacities), rows.shape[1])
-        self._recent = [*fresh, *unused][: min(max(len(fresh), REMEMBERED), room + 1)]
+        self._recent = [*fresh, *unused][: min(max(len(fresh), len(recent), REMEMBERED), room + 1)]
         return shrunk
 
     def _flatten(self, values: np.ndarray, flows: np.ndarray) -> np.ndarray:

@@ -13,6 +13,11 @@ def check_penalty(penalty: Penalty, shape: Axes, *, tol: float = 1e-8, seed: int
     """
     generator = np.random.default_rng(seed)
     G, H = generator.standard_normal((2, *shape))
+    resolved = penalty.resolve(shape)
+    if null := resolved.null_space(shape):
+        # The dual norm is finite only without a part in the null space.
+        ignored = null.project(np.abs(G))
+        G, H = G - null.project(G), H - null.project(H)
     # A step of zero projects on the tensors where the norm is finite.
     A, B = penalty.prox(G, 0.0), penalty.prox(H, 0.0)
     size, dual = penalty(A), penalty.dual_norm(G)
@@ -22,10 +27,15 @@ def check_penalty(penalty: Penalty, shape: Axes, *, tol: float = 1e-8, seed: int
             raise AssertionError(f"{penalty!r} on shape {shape}: {claim}.")
 
     require(size > 0 and penalty(0 * A) == 0, "a norm is zero at zero and positive elsewhere")
-    require(abs(penalty(-3 * A) - 3 * size) <= 3 * tol * size, "a norm scales with its argument")
+    factor = 3 if (cone := resolved.constraint()) and not cone.is_signed else -3
+    apart = abs(penalty(factor * A) - 3 * size)
+    require(apart <= 3 * tol * size, "a norm scales with its argument")
+    if null:
+        require(abs(penalty(A + ignored) - size) <= tol * size, "a norm ignores its null space")
     require(penalty(A + B) <= (1 + tol) * (size + penalty(B)), "the triangle inequality holds")
     require(np.vdot(G, A) <= (1 + tol) * dual * size, "the dual norm bounds inner products")
-    require(not penalty.prox(G, 1.001 * dual).any(), "a step above the dual norm gives zero")
+    left = np.abs(penalty.prox(G, 1.001 * dual)).max()
+    require(left <= (tol if null else 0), "a step above the dual norm gives zero")
     for step in (0.2 * dual, 0.9 * dual):
         # Together these two conditions characterise the proximal map.
         shrunk = penalty.prox(G, step)
@@ -34,7 +44,7 @@ def check_penalty(penalty: Penalty, shape: Axes, *, tol: float = 1e-8, seed: int
         apart = abs(np.vdot(rest, shrunk) - penalty(shrunk))
         require(apart <= tol * size, "what the prox removes is a subgradient at its result")
 
-    resolved, batch, steps = penalty.resolve(shape), np.stack([G, H]), np.array([0.2, 0.5]) * dual
+    batch, steps = np.stack([G, H]), np.array([0.2, 0.5]) * dual
     require(resolved.resolve(shape) == resolved, "resolving twice changes nothing")
     shrunk = resolved.shrink(batch, per_problem(steps, batch))
     apart = np.abs(shrunk - [penalty.prox(G, steps[0]), penalty.prox(H, steps[1])]).max()

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tenreg.numerics.arrays import Array, Axes, total
+from tenreg.numerics.arrays import Array, Axes, inner, total
 from tenreg.penalties.base import Penalty, Resolved
 from tenreg.penalties.cone import Cone
 from tenreg.penalties.overlap import Overlapping
@@ -13,12 +13,23 @@ from tenreg.penalties.structure import Structure
 from tenreg.penalties.ties import Ties
 from tenreg.penalties.total_variation import Fused
 
+TRACE = 1e-3
+
 
 def is_mirror_image(one: Penalty, other: Penalty, shape: Axes, cone: Cone, which: int) -> bool:
     """Say whether swapping a pair of axes turns one norm into the other. A random tensor tells."""
     T = np.random.default_rng(0).standard_normal((1, *shape))
     sizes = total(one.values(T)), total(other.values(cone.mirrored(T, which)))
     return bool(np.allclose(*sizes, rtol=1e-13, atol=0))
+
+
+def without_traces(norm: Penalty, T: np.ndarray) -> np.ndarray:
+    """Drop the faint ranks or entries that a last projection on a cone has added to a tensor."""
+    if (family := norm.low_rank()) is None:
+        return T * (np.abs(T) > TRACE * np.abs(T).max())
+    rungs = family.ladder(T)
+    kept = family.truncate(np.repeat(T[None], len(rungs), axis=0), rungs)
+    return kept[np.argmax(inner(kept - T, kept - T) <= TRACE**2 * np.vdot(T, T))]
 
 
 def confined(norm: Penalty, cone: Cone, shape: Axes) -> Confined:
@@ -130,3 +141,8 @@ class Split(Confined, Overlapping):
 
     def terms(self, ndim: int) -> tuple[Penalty, ...]:
         return *self.norm.terms(ndim), self.cone
+
+    def structure(self, T: np.ndarray, atoms: np.ndarray | None = None) -> Structure:
+        # Zeros and ties can hold together with the constraint exactly, but ranks cannot.
+        clean = without_traces(self.norm, T) if self.low_rank() else T
+        return self.cone.described(self.norm.structure(clean), T)

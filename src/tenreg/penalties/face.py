@@ -11,7 +11,7 @@ from tenreg.penalties.base import Penalty
 from tenreg.penalties.low_rank import LowRank
 from tenreg.penalties.ties import Ties
 
-MOST_ROUNDS = 200
+MOST_ROUNDS = 20
 
 
 def ties_of(penalty: Penalty, batch: np.ndarray) -> Ties | None:

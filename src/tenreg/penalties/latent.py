@@ -11,7 +11,7 @@ from tenreg.numerics.arrays import Array, Axes, divide, inner, namespace, per_pr
 from tenreg.penalties.axes import Names
 from tenreg.penalties.base import Penalty, Resolved
 from tenreg.penalties.cone import Cone
-from tenreg.penalties.confined import confined, is_mirror_image
+from tenreg.penalties.confined import confined, is_mirror_image, without_traces
 from tenreg.penalties.overlap import settle
 from tenreg.penalties.stacked import Stacked
 from tenreg.penalties.structure import Structure
@@ -112,7 +112,7 @@ class Lifted(Resolved):
     def _parts(self, T: Array, step: Array, steps: int = MOST_STEPS) -> Array:
         """Return the parts of the proximal map, by ADMM with a copy of them for each term."""
         xp, count, terms = namespace(T), len(self.stack.parts), self._norm.terms(T.ndim)
-        parts, small = self._repeated(T / count), 1e-22 * inner(T, T)
+        parts, small = self._repeated(T / count), 1e-18 * inner(T, T)
         length = divide(0.5 * len(terms) * inner(parts, parts), total(self.stack.values(parts)))
         length = per_problem(np.where(length > 0, length, 1.0), parts)
         pull, shares = count + len(terms) * step[:, None, ...] / length, [0 * parts for _ in terms]
@@ -188,7 +188,9 @@ class Lifted(Resolved):
     def structure(self, T: np.ndarray, atoms: np.ndarray | None = None) -> Structure:
         parts = self._decomposed(T[None])[0] if atoms is None else atoms
         cone, axes = self.cone or Cone(), tuple(range(T.ndim))
-        pairs = zip(self.stack.parts, parts, strict=True)
+        pairs = list(zip(self.stack.parts, parts, strict=True))
+        if self.inner and self.inner.on_sum:
+            pairs = [(own, without_traces(own, part)) for own, part in pairs]
         each = [cone.described(own.structure(part), part) for own, part in pairs]
         whole = Structure("latent", axes, T != 0, parts=list(parts * self.present), structures=each)
         return cone.described(whole, T)

@@ -6,6 +6,7 @@ above by the largest dual norm of a share.
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from operator import add
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -40,8 +41,13 @@ def dykstra_cycle(terms: Sequence[Penalty], T: Array, step: Array, shares: list[
     return rest
 
 
-def split_bound(terms: Sequence[Penalty], G: Array, shares: Sequence[Array]) -> np.ndarray:
-    """Bound the dual norm of `G` from above, given shares that nearly add up to it."""
+def split_bound(
+    terms: Sequence[Penalty], G: Array, shares: Sequence[Array], alpha: Array = None
+) -> np.ndarray:
+    """Bound the dual norm of `G` from above, given shares that nearly add up to it.
+
+    Given `alpha`, the bound need only be tight near that.
+    """
     shape, cone = tuple(G.shape[1:]), terms[-1].constraint()
     terms = terms[:-1] if cone else terms
     nulls = [term.null_space(shape) for term in terms]
@@ -52,8 +58,9 @@ def split_bound(terms: Sequence[Penalty], G: Array, shares: Sequence[Array]) -> 
         # A constraint takes for nothing whatever points out of its cone.
         rest = cone.project(rest)
         nulls += [cone.lines(shape)] * all(nulls)
-    pairs = zip(terms, shares, _dealt(rest, nulls), strict=False)
-    return np.max([largest(term.duals(share + more)) for term, share, more in pairs], axis=0)
+    pieces = zip(terms, map(add, shares, _dealt(rest, nulls), strict=False), strict=True)
+    duals = [own.duals(g) if alpha is None else own.duals_beyond(g, alpha) for own, g in pieces]
+    return np.max([*map(largest, duals)], axis=0)
 
 
 def _without(null: Ties | None, T: Array) -> Array:

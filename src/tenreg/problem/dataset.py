@@ -162,7 +162,7 @@ class Dataset:
 
     def symmetric_pairs(self, within: float = NEAR) -> Pairs:
         """Return the pairs of axes in which every sample of X, or of y, is symmetric."""
-        return symmetric_pairs(self, within)
+        return symmetric_pairs(self.source or self, within)
 
     def problem(self, choice: Choice) -> tuple[Problem, Penalty | None]:
         """Return the problem, and the penalty resolved against it."""

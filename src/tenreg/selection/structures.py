@@ -83,7 +83,7 @@ def candidate_families(
             else [[PairwiseNuclear(weights="balanced")], [tucker], [TensorNuclear()]]
         )
     for pair in mirrors:
-        # Whole nodes: a few that have edges to all others, or a few that have them among themselves.
+        # Whole nodes: a few have edges to all others, or only among themselves.
         rows, columns = (Group(per=named((axis,))) for axis in pair)
         families += [[Latent(rows, columns)], [rows]]
         families += [[Nuclear(rows=named(pair[:1]))]] * (pair == axes)

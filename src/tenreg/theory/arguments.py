@@ -39,7 +39,7 @@ def resolved_norm(penalty: Penalty, shape: Axes, names: Names = None) -> Penalty
     if not isinstance(penalty, Penalty):
         raise TypeError(f"penalty must be a Penalty, such as L1(); got {penalty!r}.")
     resolved = penalty.resolve(shape, names)
-    if resolved.unpenalized(shape) is not None:
+    if resolved.null_space(shape) is not None:
         raise ValueError(f"{penalty!r} leaves entries unpenalized, and the theory needs a norm.")
     return resolved
 

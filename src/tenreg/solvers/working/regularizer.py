@@ -241,8 +241,8 @@ class OverlapTerm(NormTerm):
         return self.layout.flat(settle(self.terms, tensor, levels, self._shares(levels)))
 
     def _dual_bound(self, correlation: Array) -> np.ndarray:
-        shares = self._shares(per_problem(self.alphas, correlation))
-        return split_bound(self.terms, correlation, shares)
+        levels = per_problem(self.alphas, correlation)
+        return split_bound(self.terms, correlation, self._shares(levels), levels)
 
     def _beyond_ball(self, tensor: Array) -> Array:
         levels = per_problem(self.alphas, tensor)
