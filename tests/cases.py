@@ -27,9 +27,6 @@ CONVEX = {
     "tucker": tr.OverlappedNuclear(),
     "weighted tucker": tr.OverlappedNuclear(axes=(2, 0), weights=(1, 3)),
     "pairwise": tr.PairwiseNuclear(),
-    "plateaus": tr.TotalVariation(axes=(0, 1), weights=(1, 2)) + 0.3 * tr.L1(),
-    "sparse plus low-rank": tr.Latent(0.5 * tr.L1(), tr.Nuclear(rows=0)),
-    "non-negative": tr.NonNegative(tr.Group(per=(1, 2))),
 }
 ALL = CONVEX | {"cp": tr.TensorNuclear()}
 # One of each kind, for tests whose cost multiplies.
@@ -46,6 +43,32 @@ KINDS = {
         "cp",
     )
 }
+
+# Total variation, latent sums and constraints, on a tensor that can be symmetric.
+SQUARE = (4, 4, 2)
+RING = np.roll(np.diag([1.0, 2, 0.5, 1]), 1, axis=1)
+RING += RING.T
+TV, ROWS, COLUMNS = tr.TotalVariation, tr.Group(per=0), tr.Group(per=1)
+LOW_RANK, HUBS = tr.Nuclear(rows=0, cols=1), tr.Symmetric(tr.Latent(ROWS, COLUMNS))
+EXACT = {
+    "all axes": TV(),
+    "graph": TV(axes=1, graph=RING),
+    "weighted lasso": 2 * TV(axes=0) + TV(axes=1) + tr.L1(weights=[0, 0.5]),
+    "symmetric lasso": tr.Symmetric(tr.L1(weights=1 - np.eye(4)[..., None])),
+    "symmetric low rank": tr.Symmetric(LOW_RANK),
+    "non-negative plateaus": tr.NonNegative(TV(axes=(0, 1))),
+    "both constraints": tr.NonNegative(tr.Symmetric(TV(axes=(0, 1)) + tr.L1())),
+}
+ITERATIVE = {
+    "few flat slices": TV(axes=0) + tr.Group(per=1, weights=[1, 0, 1, 1]),
+    "subnetwork": tr.Symmetric(ROWS),
+    "non-negative low rank": tr.NonNegative(LOW_RANK),
+    "hubs": HUBS,
+    "latent Tucker": tr.Latent(*(tr.Nuclear(rows=axis) for axis in range(3))),
+    "plateaus plus spikes": tr.Latent(TV(axes=(0, 1)), 1.5 * tr.L1()),
+    "non-negative sum": tr.NonNegative(tr.Latent(0.6 * tr.L1(), LOW_RANK)),
+}
+COMPOSITE = EXACT | ITERATIVE
 
 
 def regression(n=40, response_axes=0, seed=0, shape=SHAPE, noise=0.5):

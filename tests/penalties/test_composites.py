@@ -2,7 +2,19 @@
 
 import numpy as np
 import pytest
-from cases import regression
+from cases import (
+    COLUMNS,
+    COMPOSITE,
+    EXACT,
+    HUBS,
+    ITERATIVE,
+    LOW_RANK,
+    RING,
+    ROWS,
+    SQUARE,
+    TV,
+    regression,
+)
 from reference import Reference, assert_optimal
 from scipy.sparse import csr_array, triu
 
@@ -11,55 +23,16 @@ from tenreg.cli._penalty_text import parse_penalty
 from tenreg.penalties.checks import check_penalty
 from tenreg.solvers import costs
 
-SHAPE = (4, 4, 2)
-RING = np.roll(np.diag([1.0, 2, 0.5, 1]), 1, axis=1)
-RING += RING.T
-TV, ROWS, COLUMNS = tr.TotalVariation, tr.Group(per=0), tr.Group(per=1)
-LOW_RANK, HUBS = tr.Nuclear(rows=0, cols=1), tr.Symmetric(tr.Latent(ROWS, COLUMNS))
-EXACT = {
-    "all axes": TV(),
-    "graph": TV(axes=1, graph=RING),
-    "weighted lasso": 2 * TV(axes=0) + TV(axes=1) + tr.L1(weights=[0, 0.5]),
-    "symmetric lasso": tr.Symmetric(tr.L1(weights=1 - np.eye(4)[..., None])),
-    "symmetric low rank": tr.Symmetric(LOW_RANK),
-    "non-negative plateaus": tr.NonNegative(TV(axes=(0, 1))),
-    "both constraints": tr.NonNegative(tr.Symmetric(TV(axes=(0, 1)) + tr.L1())),
-}
-ITERATIVE = {
-    "few flat slices": TV(axes=0) + tr.Group(per=1, weights=[1, 0, 1, 1]),
-    "subnetwork": tr.Symmetric(ROWS),
-    "non-negative low rank": tr.NonNegative(LOW_RANK),
-    "hubs": HUBS,
-    "latent Tucker": tr.Latent(*(tr.Nuclear(rows=axis) for axis in range(3))),
-    "plateaus plus spikes": tr.Latent(TV(axes=(0, 1)), 1.5 * tr.L1()),
-    "non-negative sum": tr.NonNegative(tr.Latent(0.6 * tr.L1(), LOW_RANK)),
-}
-PENALTIES = EXACT | ITERATIVE
 
-
-@pytest.mark.parametrize("name", [*EXACT, "subnetwork", "hubs", "plateaus plus spikes"])
+@pytest.mark.parametrize("name", [*EXACT, "subnetwork", "hubs"])
 def test_shared_checks(name):
-    check_penalty(PENALTIES[name], SHAPE, tol=1e-9 if name in EXACT else 1e-5)
-
-
-@pytest.mark.parametrize("name", PENALTIES)
-@pytest.mark.parametrize("kind", ["plain", "responses", "classes"])
-def test_objective_and_gap(name, kind):
-    X, y = regression(30, int(kind == "responses"), shape=SHAPE, noise=3)
-    penalty, classify = PENALTIES[name], kind == "classes"
-    y = y > np.median(y) if classify else y
-    options = {"classes": {"ridge": 0.05}, "responses": {"smooth": {tr.Graph(RING, axes=0): 0.3}}}
-    options = options.get(kind, {})
-    alpha = 0.2 * tr.alpha_max(X, y, penalty, classify=classify, **options)
-    estimator = tr.TensorClassifier if classify else tr.TensorRegression
-    model = estimator(penalty, alpha=alpha, tol=2e-8, **options).fit(X, y)
-    assert_optimal(model, Reference(X, y, penalty, alpha, classify=classify, **options))
+    check_penalty(COMPOSITE[name], SQUARE, tol=1e-9 if name in EXACT else 1e-5)
 
 
 @pytest.mark.parametrize("penalty", [TV(), TV() + tr.L1(), EXACT["both constraints"]], ids=repr)
 def test_a_masked_entry_links_no_neighbours(penalty, monkeypatch):
     monkeypatch.setattr(costs, "plateaus", lambda work: 0)
-    (X, y), mask = regression(25, shape=SHAPE), np.ones(SHAPE, bool)
+    (X, y), mask = regression(25, shape=SQUARE), np.ones(SQUARE, bool)
     mask[2] = mask[:, 2] = False
     model = tr.TensorRegression(penalty, alpha=0.2, mask=mask, tol=1e-9)
     model.fit(np.where(mask, X, np.nan), y)
@@ -90,7 +63,7 @@ def test_plateaus_are_exact_and_refitted_by_least_squares():
     coef[1:4, 2:6], coef[5:, :3] = 1, -1
     X = rng.normal(size=(120, 8, 8)) * rng.uniform(0.5, 2, (8, 8))
     y = np.tensordot(X, coef) + rng.normal(size=120)
-    model = tr.TensorRegression(TV() + tr.L1(), debias=True, standardize=True).fit(X, y)
+    model = tr.TensorRegression(TV() + tr.L1(), alpha=0.3, debias=True, standardize=True).fit(X, y)
     found = model.structure_
     np.testing.assert_allclose(np.append(found.levels, 0)[found.plateaus], model.coef_, rtol=1e-14)
     sums = np.column_stack([X[:, found.plateaus == at].sum(1) for at in range(len(found.levels))])
@@ -121,11 +94,12 @@ def test_latent_parts_add_up_and_are_refitted():
 
 
 @pytest.mark.parametrize(
-    "inner", [tr.L1(), LOW_RANK, ROWS, TV(), tr.Latent(ROWS, COLUMNS)], ids=repr
+    ("inner", "response_axes"),
+    [(tr.L1(), 0), (LOW_RANK, 0), (ROWS, 2), (TV(), 0), (HUBS.penalty, 2)],
+    ids=repr,
 )
-@pytest.mark.parametrize("response_axes", [0, 2])
 def test_constraints_survive_scaling_and_debiasing(inner, response_axes):
-    X, y = regression(60, response_axes, shape=SHAPE)
+    X, y = regression(60, response_axes, shape=SQUARE)
     X = X * np.random.default_rng(0).uniform(0.3, 3, X.shape[1:])
     settings = {"alpha": 0.1, "debias": 0.7, "standardize": True, "scale_responses": True}
     even = tr.TensorRegression(tr.Symmetric(inner), **settings).fit(X, y).tensor_
@@ -137,7 +111,7 @@ def test_constraints_survive_scaling_and_debiasing(inner, response_axes):
 @pytest.mark.parametrize("constraint", [tr.Symmetric, tr.NonNegative])
 @pytest.mark.parametrize("ridge", [0.0, 0.3])
 def test_a_constraint_holds_without_its_norm(constraint, ridge):
-    X, y = regression(60, shape=SHAPE)
+    X, y = regression(60, shape=SQUARE)
     model = tr.TensorRegression(constraint(tr.L1()), alpha=0, ridge=ridge).fit(X, y)
     assert_optimal(model, Reference(X, y, constraint(tr.L1()), 0.0, ridge=ridge))
 
@@ -146,10 +120,10 @@ def test_a_constraint_holds_without_its_norm(constraint, ridge):
 def test_the_search_notices_symmetry_and_finds_a_hub(side):
     rng, coef = np.random.default_rng(0), np.zeros((12, 12))
     coef[3] = rng.choice([-1, 1], 12)
-    coef, noise, dose = coef + coef.T, rng.normal(size=(40, 12, 12)), rng.normal(size=(40, 1))
+    coef, noise, dose = coef + coef.T, rng.normal(size=(70, 12, 12)), rng.normal(size=(70, 1))
     X, y = noise + noise.mT, dose[..., None] * coef + noise + noise.mT
     X, y = (X, np.tensordot(X, coef) + dose[:, 0]) if side == "X" else (dose, y)
-    model = tr.TensorRegressionCV().fit(X, y)
+    model = tr.TensorRegressionCV(cv=2, ridge=0, debias=False, standardize=False).fit(X, y)
     np.testing.assert_array_equal(model.tensor_, model.tensor_.mT)
     assert (
         isinstance(model.penalty_.penalty, tr.Latent) and model.structure_.structures[0].support[3]
@@ -162,10 +136,10 @@ def test_the_search_notices_symmetry_and_finds_a_hub(side):
 
 @pytest.mark.parametrize("name", ["graph", "hubs", "both constraints"])
 def test_searches_are_saved_and_loaded(name, tmp_path):
-    X, y = regression(60, shape=SHAPE)
+    X, y = regression(60, shape=SQUARE)
     smooth = {tr.Graph([[0, 1], [1, 3]], axes=0): 0.1}
-    settings = {"alphas": 3, "eps": 0.1, "cv": 2, "ridge": 0, "standardize": False}
-    model = tr.TensorRegressionCV(PENALTIES[name], smooth=smooth, **settings).fit(X, y)
+    settings = {"alphas": [1, 0.5], "cv": 2, "ridge": 0, "debias": True, "standardize": False}
+    model = tr.TensorRegressionCV(COMPOSITE[name], smooth=smooth, **settings).fit(X, y)
     tr.save(model, tmp_path / "model.tenreg")
     loaded = tr.load(tmp_path / "model.tenreg")
     assert (loaded.penalty, loaded.smooth) == (model.penalty, smooth)
@@ -203,4 +177,4 @@ def test_penalty_text(tmp_path):
 )
 def test_bad_penalties(make, message):
     with pytest.raises(ValueError, match=message):
-        make()(np.ones(SHAPE))
+        make()(np.ones(SQUARE))

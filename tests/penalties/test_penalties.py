@@ -12,13 +12,7 @@ import tenreg as tr
 from tenreg import datasets
 from tenreg.penalties.checks import check_penalty
 
-ITERATIVE = {
-    "crossed groups",
-    "sparse and low-rank",
-    "tucker",
-    "weighted tucker",
-    "sparse plus low-rank",
-}
+ITERATIVE = {"crossed groups", "sparse and low-rank", "tucker", "weighted tucker"}
 
 
 @pytest.mark.parametrize("name", ALL)

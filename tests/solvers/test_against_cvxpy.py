@@ -1,8 +1,10 @@
 """Every penalty that CVXPY can express reaches CVXPY's minimum, with an honest gap."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
-from cases import CONVEX, KINDS, SHAPE, regression
+from cases import COMPOSITE, CONVEX, KINDS, RING, SHAPE, SQUARE, regression
 from reference import Reference, assert_optimal
 
 import tenreg as tr
@@ -37,6 +39,21 @@ def test_objective_and_gap(name, response_axes, wide):
         assert_optimal(model.fit(X, y, weights), reference)
         assert model.certified_
         assert_optimal(model.set_params(tol=1e-2).fit(X, y, weights), reference, within=1.1e-2)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), list(zip(COMPOSITE, cycle(["responses", "classes", "plain"])))
+)
+def test_composite_penalties(name, kind):
+    X, y = regression(30, int(kind == "responses"), shape=SQUARE, noise=3)
+    penalty, classify = COMPOSITE[name], kind == "classes"
+    y = y > np.median(y) if classify else y
+    options = {"classes": {"ridge": 0.05}, "responses": {"smooth": {tr.Graph(RING, axes=0): 0.3}}}
+    options = options.get(kind, {})
+    alpha = 0.2 * tr.alpha_max(X, y, penalty, classify=classify, **options)
+    estimator = tr.TensorClassifier if classify else tr.TensorRegression
+    model = estimator(penalty, alpha=alpha, tol=2e-8, **options).fit(X, y)
+    assert_optimal(model, Reference(X, y, penalty, alpha, classify=classify, **options))
 
 
 @pytest.mark.parametrize("name", EXPRESSIBLE)

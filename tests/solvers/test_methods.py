@@ -14,10 +14,7 @@ from tenreg.solvers import dispatch
 from tenreg.solvers.working.working_set import WorkingSet
 
 NAMES = "l1", "slices", "fibers", "low-rank slices", "hierarchical", "crossed groups", "pairwise"
-PENALTIES = {name: CONVEX[name] for name in NAMES} | {
-    "rows": tr.Group(per=0),
-    "plateaus": CONVEX["plateaus"],
-}
+PENALTIES = {name: CONVEX[name] for name in NAMES} | {"rows": tr.Group(per=0)}
 DATA = "one response", "responses", "ridge", "ridges", "missing", "two classes", "three classes"
 
 
@@ -48,6 +45,11 @@ CASES = [
     for data in DATA
     for name, penalty in PENALTIES.items()
     if applies(method, data, penalty)
+]
+# The other methods need nothing of total variation that this one's small problems do not use.
+CASES += [
+    pytest.param(dispatch.Plateaus, data, tr.TotalVariation(axes=(0, 1)), id=f"Plateaus-{data}")
+    for data in ("one response", "ridge", "two classes")
 ]
 
 

@@ -40,6 +40,9 @@ def check_penalty(penalty: Penalty, shape: Axes, *, tol: float = 1e-8, seed: int
         # Together these two conditions characterise the proximal map.
         shrunk = penalty.prox(G, step)
         rest = (G - shrunk) / step
+        if null and factor < 0:
+            require(np.abs(null.project(rest)).max() <= tol, "the prox keeps the null space's part")
+            rest -= null.project(rest)
         require(abs(penalty.dual_norm(rest) - 1) <= tol, "the prox removes a dual unit vector")
         apart = abs(np.vdot(rest, shrunk) - penalty(shrunk))
         require(apart <= tol * size, "what the prox removes is a subgradient at its result")

@@ -89,6 +89,9 @@ class Plateaus(Method):
             excess = divide(np.vdot(move, move) / length, total(penalty.values(move)))
             norm = total(penalty.values(T))
             error = excess * norm + value * np.minimum(excess / alpha, 1) ** 2
+            if smooth.floor:
+                by_ridge = np.vdot(move, move) / length**2 / (2 * smooth.floor)
+                error = np.minimum(by_ridge, np.inf if job.needs_ridge else error)
             gap = relative(error, value + alpha * norm, problem.empty[0][folds])[0]
             # A start may be extrapolated, and so have neither exact plateaus nor the right signs.
             if count and gap <= 0.5 * job.tol[at]:
