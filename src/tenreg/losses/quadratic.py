@@ -66,9 +66,8 @@ class Quadratic:
         """Return ``Q T`` for a batch ``(problems, columns, responses)``."""
         product = coef * like(self.ridge, coef)
         for links, strength in self.roughness:
-            product = product + strength * namespace(coef).reshape(
-                self._bends(coef, links), coef.shape
-            )
+            bends = namespace(coef).reshape(self._bends(coef, links), coef.shape)
+            product = product + strength * bends
         return product
 
     def _bends(self, coef: Array, links: Any) -> Array:
@@ -90,10 +89,10 @@ class QuadraticOfSum(Quadratic):
     @staticmethod
     def of(whole: Quadratic, copies: int) -> Quadratic:
         """Return the term on so many parts."""
+        if not whole:
+            return whole
         ridge = whole.ridge if len(whole.ridge) == 1 else np.tile(whole.ridge, (copies, 1))
-        return (
-            QuadraticOfSum(ridge, whole.roughness, whole=whole, copies=copies) if whole else whole
-        )
+        return QuadraticOfSum(ridge, whole.roughness, whole=whole, copies=copies)
 
     @property
     def floor(self) -> float:

@@ -101,9 +101,8 @@ class _Cuts:
         for arc in self._arcs(node, nearest):
             head, old = self.heads[arc], sign * self.flows[arc] * -1
             spare, distance = self.capacities[arc] - old, self.distances[head]
-            distance = (
-                self.whole(ELSEWHERE).unless(spare > 0, distance).unless(distance < 0, ELSEWHERE)
-            )
+            distance = distance.unless(distance < 0, ELSEWHERE)
+            distance = self.whole(ELSEWHERE).unless(spare > 0, distance)
             nearest[0] = nearest[0].at_most(distance.unless(distance < own, ELSEWHERE))
             with code.when(distance < own):
                 lack, had = sign * self.surplus[node] * -1, sign * self.surplus[head] + self.dust
@@ -138,6 +137,7 @@ class _Cuts:
     def cut(self, first: Symbol, last: Symbol, side: float, turns: int) -> Symbol:
         """Bring forward the nodes that a surplus of sign `side` cannot leave; return their end."""
         code, signs = self.code, [self.code.zero - side]
+        # Each array of integers has a spare place before it, for a count.
         found = self.queue + -1
         for turn in code.range(0, ELSEWHERE, 1, signs):
             sign = signs[0]
@@ -183,6 +183,7 @@ def _flatten(
     # The sets to cut lie side by side in `order`; `ends` is indexed by where each begins.
     limit = ends + -1
     ends[0] = limit[0] = size
+    # With anchors, two first cuts set aside the nodes above zero, and those below it.
     with code.when(is_anchored > 0):
         first = net.whole(0)
         for side, shift in (1.0, -1.0), (-1.0, 2.0):
@@ -226,10 +227,8 @@ class Network:
         self, edges: np.ndarray, weights: np.ndarray, anchors: np.ndarray, masses: Any = 1.0
     ) -> None:
         self.edges, self.weights = edges, weights
-        self.anchors, self.masses = (
-            np.ascontiguousarray(anchors, float),
-            np.full(len(anchors), masses, float),
-        )
+        self.anchors = np.ascontiguousarray(anchors, float)
+        self.masses = np.full(len(anchors), masses, float)
         self.roots = np.sqrt(self.masses)
         tails, count = edges.T.ravel(), len(edges)
         order = np.argsort(tails, kind="stable")
@@ -237,10 +236,9 @@ class Network:
         heads, twins = edges.T[::-1].ravel()[order], np.argsort(order)[order - count]
         self._arcs = [np.ascontiguousarray(own, np.int64) for own in (starts, heads, twins)]
         self._capacities = np.tile(weights, 2)[order].astype(float)
-        #: No cut is lighter than this, for a unit of its length.
-        self.weakest = (
-            np.concatenate([weights, anchors[anchors > 0]]).min(initial=np.inf) / self.roots.max()
-        )
+        lightest = np.concatenate([weights, anchors[anchors > 0]]).min(initial=np.inf)
+        #: A flow that carries arguments of total size s needs a step of at most s over this.
+        self.weakest = lightest / self.roots.max()
         self._recent: list[tuple[np.ndarray, np.ndarray]] = []
 
     def contracted(self, groups: np.ndarray) -> Network:
@@ -270,10 +268,8 @@ class Network:
         opened, closed = (
             np.bincount(end(one, other), self.weights, len(row)) for end in (np.minimum, np.maximum)
         )
-        cuts, sums = (
-            np.cumsum(opened - closed + self.anchors[order]),
-            np.cumsum((row * self.roots)[order]),
-        )
+        cuts = np.cumsum(opened - closed + self.anchors[order])
+        sums = np.cumsum((row * self.roots)[order])
         is_cut = cuts > self.weakest / 2
         return float(np.max(sums[is_cut] / cuts[is_cut], initial=0.0))
 
@@ -298,21 +294,12 @@ class Network:
         return shrunk
 
     def _flatten(self, values: np.ndarray, flows: np.ndarray) -> np.ndarray:
-        size = len(self.anchors)
+        size, is_anchored = len(self.anchors), int(self.anchors.any())
         assert values.shape == (size,)
         dust = np.array([4e-16 * (np.abs(values).max() + np.abs(flows).max(initial=0))])
         if not np.isfinite(dust[0]):
             return np.full(size, np.nan)
         levels, scratch = np.zeros(size), np.empty(4 * size + 9, np.int64)
-        arrays = (
-            self._capacities,
-            self.anchors,
-            self.masses,
-            flows,
-            values.astype(float),
-            levels,
-            dust,
-            scratch,
-        )
-        _kernel()(*self._arcs, *arrays, size, int(self.anchors.any()))
+        graph = *self._arcs, self._capacities, self.anchors, self.masses
+        _kernel()(*graph, flows, values.astype(float), levels, dust, scratch, size, is_anchored)
         return levels * (np.abs(levels) * self.roots > 100 * dust)

@@ -13,6 +13,7 @@ from tenreg.penalties.structure import Structure
 from tenreg.penalties.ties import Ties
 from tenreg.penalties.total_variation import Fused
 
+# The share of a tensor that `without_traces` may drop.
 TRACE = 1e-3
 
 

@@ -171,9 +171,9 @@ class Dataset:
         multiplier = self.multiplier(penalty) if choice.standardize else None
         if choice.scale_responses and loss.is_quadratic:
             spreads = self.response_spreads.reshape(1, *self.responses)
-            scales = self._scales(
-                spreads, penalty, range(len(self.responses)), len(self.covariates)
-            )[0]
+            scales = self._scales(spreads, penalty, range(spreads.ndim - 1), len(self.covariates))[
+                0
+            ]
             loss = replace(loss, targets=loss.targets / scales)
         problem = Problem(
             self.design,
@@ -191,10 +191,8 @@ class Dataset:
     def multiplier(self, penalty: Penalty | None = None) -> np.ndarray:
         """Return the ``(folds, columns, 1)`` factors that standardize X for a penalty."""
         axes = range(len(self.covariates)) if self.scale_per is None else self.scale_per
-        return (
-            1
-            / self._scales(self.spreads.reshape(-1, *self.covariates), penalty, axes, 0)[..., None]
-        )
+        variances = self.spreads.reshape(-1, *self.covariates)
+        return 1 / self._scales(variances, penalty, axes, 0)[..., None]
 
     def _scales(
         self, variances: np.ndarray, penalty: Penalty | None, axes: Sequence[int], first: int

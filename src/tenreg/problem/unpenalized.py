@@ -56,12 +56,9 @@ def _best_means(
     # In these units the curvature is about one.
     probe = null.spread(np.random.default_rng(0).standard_normal((1, null.count)) / null.sizes**0.5)
     probe = probe.reshape(1, *coef.shape)
-    squares = (
-        problem.loss.weights[fold] * to_numpy(smooth.predict(like(probe, smooth.reference))) ** 2
-    )
-    bend = problem.loss.typical_curvature * squares.sum() + np.vdot(
-        probe, problem.quadratic.apply(probe)
-    )
+    loss, predictions = problem.loss, problem.on_host(smooth.predict, probe)
+    bend = loss.typical_curvature * np.sum(loss.weights[fold] * predictions**2)
+    bend += np.vdot(probe, problem.quadratic.apply(probe))
     if not (size > 0 and bend > 0):
         return coef
     unit, least = np.sqrt(size * null.count / bend / null.sizes), np.full(null.count, -np.inf)
@@ -91,7 +88,8 @@ def _summed_columns(design: Design, groups: csr_array) -> np.ndarray:
     """Return the ``(rows, groups)`` sums of some groups of columns."""
     rows = np.arange(design.shape[0])
     if groups.nnz == groups.shape[0]:
-        return design.columns(groups.indices, single=False).rows(rows)
+        used, places = np.unique(groups.indices, return_inverse=True)
+        return design.columns(used.astype(int), single=False).rows(rows)[:, places]
     sums = design.mapped(partial(_sums, groups), groups.shape[0], single=False).rows(rows)
     # Columns may add up to a constant, as in re-referenced EEG. Their rounding is not to be fitted.
     sample = np.abs(design.rows(rows[:4])) + np.abs(0 if design.offset is None else design.offset)

@@ -189,10 +189,10 @@ class Space:
             return Ridge(choice, settings, None if is_auto(self.ridge) else np.zeros(1))
         alphas, eps = (5, ROUGH_RATIO**4) if rough and counted else (self.alphas, self.eps)
         named = not (rough or is_auto(self.penalty)) and penalty.certified
+        work = self.product * (CUT_PRODUCTS if penalty.has_plateaus else 1)
         own: dict[str, Any] = {
             "fractions": self.fractions(penalty),
             "rank": self.rank if self._takes_rank(penalty) else None,
-            "whole_grid": named
-            and self.product * (CUT_PRODUCTS if penalty.has_plateaus else 1) < CHEAP_PRODUCT,
+            "whole_grid": named and work < CHEAP_PRODUCT,
         }
         return Penalized(choice, settings, alphas=alphas, eps=eps, is_rough=rough, **own | more)

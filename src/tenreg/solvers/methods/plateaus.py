@@ -10,6 +10,7 @@ from math import prod
 import numpy as np
 
 from tenreg.designs.base import DenseDesign
+from tenreg.losses.batch import pick
 from tenreg.losses.quadratic import Quadratic
 from tenreg.numerics.arrays import divide, total
 from tenreg.penalties.base import Penalty
@@ -112,7 +113,8 @@ class Plateaus(Method):
         if not pieces.count:
             return pieces.project(T[None])
         problem, fold, roots = job.working.problem, job.folds[at], np.sqrt(pieces.sizes)
-        scales = 1.0 if problem.multiplier is None else pieces.means(problem.multiplier[fold])[0]
+        multiplier = problem.multiplier
+        scales = 1.0 if multiplier is None else pieces.means(pick(multiplier, job.folds[[at]]))[0]
         matrix = np.ascontiguousarray((pieces.basis @ self._columns).T * (scales / roots))
         folds = replace(problem.loss.folds, membership=problem.loss.folds.membership[[fold]])
         loss, ridge = replace(problem.loss, folds=folds), Quadratic(problem.quadratic.ridge)

@@ -113,10 +113,8 @@ class RidgeOnly(Strengths):
         return self.confine(point) / (1 + per_problem(lengths * self.alphas, point) / metric)
 
     def gaps(self, smooth: Smooth, coef: Array, image: Array, correlation: Array) -> np.ndarray:
-        direction, floor = (
-            correlation - per_problem(self.alphas, coef) * coef,
-            self.alphas + smooth.floor,
-        )
+        direction = correlation - per_problem(self.alphas, coef) * coef
+        floor = self.alphas + smooth.floor
         value = smooth.value(coef, image) + self.alphas * inner(coef, coef) / 2
         # No move gains more than the best one would at the least curvature. In a cone, that move
         # is `pull` over the curvature.
@@ -189,11 +187,8 @@ class NormTerm(Strengths):
         value = smooth.value(coef, image)
         if self.loose:
             # What is left of the gradient there counts as error. No loss is below zero.
-            left, cone = (
-                self.loose.project(self.layout.tensor(correlation)),
-                self.penalty.constraint(),
-            )
-            left = cone.project(left) if cone else left
+            left = self.loose.project(self.layout.tensor(correlation))
+            left = cone.project(left) if (cone := self.penalty.constraint()) else left
             alignment = alignment - 2 * np.sqrt(inner(left, left) * inner(coef, coef))
             unscaled = np.maximum(value, 0) + self.alphas * norm
         return relative_gap(

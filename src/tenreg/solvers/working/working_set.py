@@ -152,9 +152,8 @@ class WorkingSet:
         empty = self.problem.empty[0][folds]
         if self.penalty is None:
             return RidgeOnly(alphas, empty, 1e-6 * self.curvatures().min(), self.problem.confine)
-        loose = (
-            self.penalty.null_space(self.layout.shape) if self.held and not needs_ridge else None
-        )
+        is_loose = self.held and not needs_ridge
+        loose = self.penalty.null_space(self.layout.shape) if is_loose else None
         arguments = self.penalty, self.layout, alphas, empty, needs_ridge, loose
         if len(self.penalty.terms(len(self.layout.shape))) > 1:
             return OverlapTerm(*arguments).start_from(states, smooth.reference)
