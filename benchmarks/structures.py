@@ -45,12 +45,6 @@ def hubs_in_x(rng):
     return X, with_noise(rng, np.tensordot(X, coef)), coef
 
 
-def subnetwork(rng):
-    nodes, X = rng.permutation(SIDE) < 8, mirrored(rng.standard_normal((120, SIDE, SIDE)))
-    coef = mirrored(rng.standard_normal((SIDE, SIDE))) * np.outer(nodes, nodes)
-    return X, with_noise(rng, np.tensordot(X, coef)), coef
-
-
 def hubs_in_y(rng):
     coef, X = hub_matrix(rng), rng.standard_normal((60, 1))
     noise = mirrored(rng.standard_normal((60, SIDE, SIDE)))
@@ -74,7 +68,6 @@ CASES = {
     "blobs": (blobs, tr.TotalVariation() + 0.5 * tr.L1(), RIVALS),
     "hubs-in-x": (hubs_in_x, hubs(0), RIVALS),
     "hubs-in-y": (hubs_in_y, hubs(1), [None, tr.L1(), tr.Group(per=1), tr.Nuclear(rows=1)]),
-    "subnetwork": (subnetwork, tr.Symmetric(ROWS), RIVALS),
     "sparse-plus-low-rank": (
         sparse_plus_low_rank,
         tr.Latent(0.3 * tr.L1(), tr.Nuclear(rows=0)),

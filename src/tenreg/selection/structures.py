@@ -83,8 +83,7 @@ def candidate_families(
             else [[PairwiseNuclear(weights="balanced")], [tucker], [TensorNuclear()]]
         )
     for pair in mirrors:
-        # Whole nodes: a few have edges to all others, or only among themselves.
-        rows, columns = (Group(per=named((axis,))) for axis in pair)
-        families += [[Latent(rows, columns)], [rows]]
+        # Hubs: a few whole nodes, each a row and a column.
+        families.append([Latent(*(Group(per=named((axis,))) for axis in pair))])
         families += [[Nuclear(rows=named(pair[:1]))]] * (pair == axes)
     return [[symmetric(own, mirrors, names) for own in family] for family in families]

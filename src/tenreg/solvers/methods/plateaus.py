@@ -28,6 +28,8 @@ from tenreg.solvers.working.working_set import WorkingSet
 
 # Each small problem is solved to this share of the whole one's gap, and has so many more pieces.
 GAIN, NEW_PIECES = 0.05, 700
+# A round leaves about this share of the gap. The check that follows costs as much as an estimate.
+FALL = 0.25
 
 
 def _pieces(penalty: Penalty, T: np.ndarray, move: np.ndarray) -> Ties:
@@ -90,6 +92,7 @@ class Plateaus(Method):
             excess = divide(np.vdot(move, move) / length, total(penalty.values(move)))
             norm = total(penalty.values(T))
             error = excess * norm + value * np.minimum(excess / alpha, 1) ** 2
+            # Under a ridge, the certificate is of second order in the move.
             if smooth.floor:
                 by_ridge = np.vdot(move, move) / length**2 / (2 * smooth.floor)
                 error = np.minimum(by_ridge, np.inf if job.needs_ridge else error)
@@ -103,6 +106,8 @@ class Plateaus(Method):
                 pieces, T = _pinned(null, pieces, T)
             T = self._on_pieces(job, at, pieces, T, max(GAIN * min(gap, 1), 0.2 * job.tol[at]))
             batch.coef[at], batch.n_iter[at] = T.reshape(-1, 1), batch.n_iter[at] + 1
+            if FALL * gap <= job.tol[at]:
+                return True
         return False
 
     def _on_pieces(self, job: Job, at: int, pieces: Ties, T: np.ndarray, tol: float) -> np.ndarray:
