@@ -69,7 +69,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--l1-ratios", type=float, nargs="+", default=[0.5, 0.0])
     parser.add_argument("--shares", type=float, nargs="+", default=[0.1, 0.02], help="of alpha_max")
-    parser.add_argument("--patience", type=float, default=120, help="seconds for each SpaceNet fit")
+    parser.add_argument("--patience", type=float, default=90, help="seconds for each SpaceNet fit")
     options, (X, y) = parser.parse_args(), simulate()
     print("| l1_ratio | alpha / alpha_max | Error | tenreg, s | SpaceNet, s | Ratio | Proved, s |")
     print("|---" * 7 + "|")

@@ -24,14 +24,13 @@ class Lifting:
         self.problem, self.penalty, self.latent = problem, penalty.lifted() or penalty, penalty
         self.copies = copies = len(penalty.stack.parts) if penalty.lifted() else 1
         if copies > 1:
+            scales = problem.multiplier
             self.problem = replace(
                 problem,
                 design=RepeatedDesign(problem.design, copies),
                 covariates=(copies, *problem.covariates),
                 quadratic=QuadraticOfSum.of(problem.quadratic, copies),
-                multiplier=None
-                if problem.multiplier is None
-                else repeated(problem.multiplier, copies),
+                multiplier=None if scales is None else repeated(scales, copies),
                 cache=problem.cache.setdefault((RepeatedDesign, copies), {}),
             )
 
@@ -39,12 +38,9 @@ class Lifting:
         """Return the solution whose coefficients are the parts."""
         if self.copies == 1:
             return solution
-        is_known = solution.state[0] is not None
-        parts = (
-            np.array(solution.state)
-            if is_known
-            else repeated(solution.coef, self.copies) / self.copies
-        )
+        parts = np.array(solution.state)
+        if solution.state[0] is None:
+            parts = repeated(solution.coef, self.copies) / self.copies
         return replace(solution, coef=parts, state=[None] * len(parts))
 
     def restore(self, solution: Solution) -> Solution:

@@ -74,14 +74,10 @@ def candidate_families(
         size = prod(shape)
         wide = [(a, b) for a, b in pairs if (shape[a] * shape[b]) ** 2 >= min(size, 10**4)]
         tucker = OverlappedNuclear(axes=None if len(axes) == len(shape) else named(axes))
-        families.append(
-            [Nuclear(rows=named((a,)), cols=named((b,))) for a, b in wide if is_whole((a, b))]
-        )
-        families += (
-            [[tucker]]
-            if mirrors
-            else [[PairwiseNuclear(weights="balanced")], [tucker], [TensorNuclear()]]
-        )
+        wide = list(filter(is_whole, wide))
+        families.append([Nuclear(rows=named((rows,)), cols=named((cols,))) for rows, cols in wide])
+        others = [PairwiseNuclear(weights="balanced"), tucker, TensorNuclear()]
+        families += [[own] for own in others if own is tucker or not mirrors]
     for pair in mirrors:
         # Hubs: a few whole nodes, each a row and a column.
         families.append([Latent(*(Group(per=named((axis,))) for axis in pair))])

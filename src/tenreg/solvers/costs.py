@@ -215,5 +215,4 @@ def plateaus(work: Workload) -> float:
     """A few cuts of the whole graph and small problems, against descent's cut in every step."""
     problems = work.alphas * work.problem.n_folds
     cut, small = CUT_PER_ENTRY * work.width, 100 * INTERPRETED_STEP
-    omitted = problems * cut
-    return ROUNDS_PER_ALPHA * problems * (cut + small) / (1 + omitted / work.step)
+    return ROUNDS_PER_ALPHA * problems * (cut + small) / (1 + problems * cut / work.step)
