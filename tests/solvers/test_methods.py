@@ -46,6 +46,11 @@ CASES = [
     for name, penalty in PENALTIES.items()
     if applies(method, data, penalty)
 ]
+# The other methods need nothing of total variation that this one's small problems do not use.
+CASES += [
+    pytest.param(dispatch.Plateaus, data, tr.TotalVariation(axes=(0, 1)), id=f"Plateaus-{data}")
+    for data in ("one response", "ridge", "two classes")
+]
 
 
 @pytest.mark.parametrize(("method", "data", "penalty"), CASES)
