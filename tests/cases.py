@@ -82,6 +82,18 @@ def regression(n=40, response_axes=0, seed=0, shape=SHAPE, noise=0.5):
     return X, y + noise * rng.standard_normal(y.shape) + 2
 
 
+def outcomes(loss, signal, seed=0):
+    """Return responses for a loss: counts, values with outliers, or events and tied times."""
+    rng, signal = np.random.default_rng(seed), signal - signal.mean()
+    if loss == "huber":
+        return signal + rng.standard_t(1.5, signal.shape)
+    rates = np.exp(signal / (signal.std() or 1))
+    if loss == "poisson":
+        return rng.poisson(2 * rates) * 1.0
+    times, ends = rng.exponential(1 / rates), rng.exponential(3, len(rates))
+    return np.column_stack([times < ends, np.minimum(times, ends).round(1)])
+
+
 PLAIN = {"ridge": 0, "debias": False, "standardize": False}
 
 

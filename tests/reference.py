@@ -6,6 +6,7 @@ from itertools import combinations, product
 
 import cvxpy as cp
 import numpy as np
+from scipy.special import xlogy
 
 import tenreg as tr
 
@@ -119,6 +120,22 @@ def _pairwise_part(T):
     return total
 
 
+def _entries(loss, fitted, Y, scale):
+    if loss == "poisson":
+        return cp.exp(fitted) - cp.multiply(Y, fitted) + xlogy(Y, Y) - Y
+    scale = np.ravel(scale) * np.ones(Y.shape)
+    return cp.multiply(scale**2 / 2, cp.huber((fitted - Y) / scale, 1.345))
+
+
+def _breslow(risks, events, times, weights):
+    """Minus the log partial likelihood, less the least value that its ties allow."""
+    total = -(weights * events) @ risks
+    for time in np.unique(times[events > 0]):
+        tied, at_risk = weights @ (events * (times == time)), times >= time
+        total += tied * cp.log_sum_exp(risks[at_risk] + np.log(weights[at_risk] / tied))
+    return total
+
+
 class Reference:
     """One problem: `minimum` solves it, and `objective` evaluates a fitted model on it."""
 
@@ -135,6 +152,9 @@ class Reference:
         confounders=None,
         smooth=None,
         classify=False,
+        loss="squared",
+        offset=0.0,
+        huber_scale=None,
         present=None,
     ):
         n = len(X)
@@ -143,6 +163,8 @@ class Reference:
         if classify:
             classes, codes = np.unique(y, return_inverse=True)
             y = np.eye(len(classes))[codes] if len(classes) > 2 else codes.astype(float)
+        if loss == "cox":
+            y, times, intercept = y[:, 0], y[:, 1], False
         self.shape, Y = X.shape[1:] + y.shape[1:], y.reshape(n, -1)
         self.t = t = cp.Variable(int(np.prod(self.shape)))
         Z = np.column_stack(
@@ -158,6 +180,12 @@ class Reference:
                 cp.logistic(fitted[:, 0]) if Y.shape[1] == 1 else cp.log_sum_exp(fitted, axis=1)
             )
             self.smooth = weights @ (normalizer - cp.sum(cp.multiply(Y, fitted), axis=1))
+        elif loss == "cox":
+            self.smooth = _breslow(fitted[:, 0], y, times, weights)
+        elif loss != "squared":
+            each, Y = weights[:, None] * ~np.isnan(Y), np.nan_to_num(Y)
+            fitted = fitted + np.reshape(offset * np.ones(y.shape), Y.shape)
+            self.smooth = cp.sum(cp.multiply(each, _entries(loss, fitted, Y, huber_scale)))
         else:
             roots = np.sqrt(weights)[:, None] * ~np.isnan(Y)
             self.smooth = cp.sum_squares(cp.multiply(roots, np.nan_to_num(Y) - fitted)) / 2

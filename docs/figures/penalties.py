@@ -44,6 +44,10 @@ STRUCTURES = {
     "pairwise": wave(i, 1) * wave(j, 1) + wave(i, 4) * wave(k, 1) + wave(j, 4) * wave(k, 2),
     "sum": noise() * (k % 2 == 0) * (rng.random(SHAPE) < 0.3),
     "dense": noise(),
+    "plateaus": (np.hypot(i - 3, j - 4) < 3) * (k < 3)
+    - 0.6 * (np.hypot(i - 9, j - 8) < 2.5) * (k > 0),
+    "latent": 0.4 * wave(i, 1) * wave(j, 1) + np.sign(noise()) * (rng.random(SHAPE) < 0.03),
+    "hubs": (rows_of_hub := noise() * (i == 3)) + rows_of_hub.swapaxes(0, 1),
 }
 
 

@@ -239,7 +239,7 @@ def test_every_tag_names_a_class():
 
 
 @pytest.mark.parametrize("tag", ESTIMATORS)
-@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4", "v5"])
 def test_old_files_still_predict_what_they_did(version, tag):
     model, stored = load_with_metadata(FIXTURES / version / f"{tag}.tenreg")
     assert type(model) is class_of(tag, ESTIMATORS)

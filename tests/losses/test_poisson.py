@@ -43,6 +43,7 @@ def test_tensor_responses_with_gaps_and_their_own_offsets():
     np.testing.assert_allclose(model.predict(X, offset=offset), model.predict(X) * np.exp(offset))
 
 
+@pytest.mark.slow
 def test_a_few_huge_counts_do_not_hide_the_best_candidate():
     X, y, offset, coef = counts(120, 1.3, (12, 12), seed=3)
     model = tr.TensorRegressionCV(loss="poisson").fit(X, y, offset=offset)

@@ -15,15 +15,22 @@ def one_slice(loss, n, seed=0):
     return X, outcomes(loss, 2 * X[:, 1, :3].sum(axis=1), seed)
 
 
-@pytest.mark.parametrize("name", [name for name in KINDS if name != "cp"])
+PENALTIES = {name: KINDS[name] for name in ("l1", "slices", "low-rank slices", "pairwise")} | {
+    "plateaus": tr.TotalVariation(),
+    "non-negative": tr.NonNegative(tr.TotalVariation(axes=1) + tr.L1()),
+    "crossed": tr.Group(per=0) + tr.Hierarchical(along=1),
+}
+
+
+@pytest.mark.parametrize("name", PENALTIES)
 def test_each_penalty_agrees_with_cvxpy(loss, name):
     (X, signal), rng = regression(30), np.random.default_rng(1)
     y, weights, causes = outcomes(loss, signal), rng.uniform(0.5, 2, 30), rng.normal(size=(30, 2))
-    alpha = 0.3 * tr.alpha_max(X, y, KINDS[name], loss=loss)
-    model = tr.TensorRegression(KINDS[name], alpha=alpha, loss=loss, tol=1e-9)
+    alpha = 0.3 * tr.alpha_max(X, y, PENALTIES[name], loss=loss)
+    model = tr.TensorRegression(PENALTIES[name], alpha=alpha, loss=loss, tol=1e-9)
     model.fit(X, y, weights, confounders=causes)
     own = {"loss": loss, "huber_scale": getattr(model, "scale_", None)}
-    reference = Reference(X, y, KINDS[name], alpha, weights=weights, confounders=causes, **own)
+    reference = Reference(X, y, PENALTIES[name], alpha, weights=weights, confounders=causes, **own)
     assert_optimal(model, reference)
 
 
@@ -37,6 +44,7 @@ def test_a_deep_path_on_few_collinear_samples_converges_and_equals_single_fits(l
     assert np.abs(apart).max() < 0.01
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_slice_and_can_be_repeated_saved_and_reported(loss, tmp_path):
     X, y = one_slice(loss, 120)
     model = tr.TensorRegressionCV(loss=loss).fit(X, y, groups=np.arange(120) // 2)
@@ -51,6 +59,7 @@ def test_the_search_finds_the_slice_and_can_be_repeated_saved_and_reported(loss,
     assert "Errors by sample" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_tests_hold_their_level_and_find_the_slice(loss):
     X, y = one_slice(loss, 150)
     for kind in ("marginal", "conditional"):
@@ -62,6 +71,7 @@ def test_tests_hold_their_level_and_find_the_slice(loss):
     assert stable.frequencies[1] == 1
 
 
+@pytest.mark.slow
 def test_evaluation_puts_the_model_ahead_of_the_empty_one(loss):
     X, y = one_slice(loss, 100)
     result = tr.evaluate(tr.TensorRegression(loss=loss, debias=True), X, y, cv=3)

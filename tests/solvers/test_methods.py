@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from cases import CONVEX, regression
+from cases import CONVEX, outcomes, regression
 from reference import Reference, assert_optimal
 
 import tenreg as tr
-from tenreg.losses import LogisticLoss, SquaredLoss
-from tenreg.models.inputs.data import prepare
+from tenreg.models.inputs.data import loss_type_for, prepare
 from tenreg.problem.dataset import Choice
 from tenreg.problem.problem import Settings
 from tenreg.solvers import dispatch
@@ -16,11 +15,14 @@ from tenreg.solvers.working.working_set import WorkingSet
 NAMES = "l1", "slices", "fibers", "low-rank slices", "hierarchical", "crossed groups", "pairwise"
 PENALTIES = {name: CONVEX[name] for name in NAMES} | {"rows": tr.Group(per=0)}
 DATA = "one response", "responses", "ridge", "ridges", "missing", "two classes", "three classes"
+LOSSES = {"poisson": {}, "huber": {"huber_scale": 2.0}, "cox": {}}
 
 
 def case(data):
     """Return X, y and the settings that the estimator shares with the reference."""
     X, y = regression(40, int(data in ("responses", "ridges", "missing")), noise=3)
+    if data in LOSSES:
+        return X, outcomes(data, y), {"loss": data, **LOSSES[data]}
     if data == "missing":
         y[::7, 0] = np.nan
     if "classes" in data:
@@ -33,16 +35,16 @@ def case(data):
 
 def applies(method, data, penalty):
     X, y, settings = case(data)
-    loss_type = LogisticLoss if "classes" in data else SquaredLoss
+    loss_type = loss_type_for(y, "classes" in data, settings.get("loss", "squared"))
     dataset = prepare(X, y, owner="test", loss_type=loss_type).dataset
-    working = WorkingSet(*dataset.problem(Choice(penalty, **settings)), single=False)
+    working = WorkingSet(*dataset.problem(Choice(penalty, settings.get("ridge", 0))), single=False)
     return method().applies(working, dispatch.Dispatcher(Settings(), False)._workload(working, 1))
 
 
 CASES = [
     pytest.param(method, data, penalty, id=f"{method.__name__}-{data}-{name}")
     for method in dispatch.METHODS
-    for data in DATA
+    for data in (*DATA, *LOSSES)
     for name, penalty in PENALTIES.items()
     if applies(method, data, penalty)
 ]
@@ -58,7 +60,7 @@ def test_each_method_reaches_the_optimum(method, data, penalty, monkeypatch):
     monkeypatch.setattr(dispatch, "METHODS", [method])
     X, y, settings = case(data)
     classify = "classes" in data
-    alpha = 0.3 * tr.alpha_max(X, y, penalty, classify=classify)
+    alpha = 0.3 * tr.alpha_max(X, y, penalty, classify=classify, **settings)
     estimator = tr.TensorClassifier if classify else tr.TensorRegression
     model = estimator(penalty, alpha=alpha, tol=1e-9, **settings).fit(X, y)
     assert_optimal(model, Reference(X, y, penalty, alpha, classify=classify, **settings))

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cases import outcomes
 from reference import Reference
 from sklearn.exceptions import ConvergenceWarning
 
@@ -137,3 +138,27 @@ def test_random_problem(draw, seed):
     ours, best = reference.objective(fitted), reference.minimum()
     assert ours - best <= model.dual_gap_ * ours + 1e-11 * (1 + np.mean(np.square(y * 1.0)))
     assert model.converged_
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TENREG_RANDOM_PROBLEMS", "120")) // 3))
+def test_random_problem_under_another_loss(seed):
+    rng, loss = np.random.default_rng([1, seed]), ("poisson", "huber", "cox")[seed % 3]
+    n, covariates = rng.choice([6, 12, 30]), tuple(rng.integers(1, 4, rng.integers(1, 4)).tolist())
+    responses = () if loss == "cox" else tuple(rng.integers(1, 3, rng.integers(2)).tolist())
+    X, shape = random_covariates(rng, n, covariates), covariates + responses
+    y = outcomes(loss, np.tensordot(X, rng.standard_normal(shape), len(covariates)), seed)
+    y[0] = 1
+    weights = rng.uniform(0.1, 5, n) if rng.random() < 0.4 else None
+    penalty, ridge, own = random_penalty(rng, shape), rng.choice([0, 0, 0.1]), {"loss": loss}
+    if loss != "huber" and penalty.resolve(shape).unpenalized(shape) is not None:
+        ridge = 0.1  # Otherwise there may be no minimum.
+    offset = {"offset": rng.uniform(-2, 2, y.shape)} if loss == "poisson" else {}
+    own |= {"huber_scale": 10 ** rng.uniform(-1, 1)} if loss == "huber" else {}
+    top = tr.alpha_max(X, y, penalty, sample_weight=weights, **own, **offset)
+    alpha, unit = max(top, 1e-3) * 10 ** rng.uniform(-2.5, 0.1), 10 ** rng.uniform(-8, 8)
+    model = tr.TensorRegression(penalty, alpha=alpha * unit, ridge=ridge * unit**2, **own)
+    assert model.fit(X * unit, y, weights, **offset).converged_ and model.summary()
+    model.tensor_ *= unit
+    reference = Reference(X, y, penalty, alpha, weights=weights, ridge=ridge, **own, **offset)
+    ours, best = reference.objective(model), reference.minimum()
+    assert ours - best <= model.dual_gap_ * ours + 1e-10

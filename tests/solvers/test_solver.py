@@ -146,3 +146,10 @@ def test_many_responses_are_solved_by_reweighting(penalty, correlation, eps, tol
         for pair in zip(path.alphas, path.coefs, strict=True)
     ]
     assert steps and np.max(gaps) <= tol + 1e-11
+
+
+def test_a_warm_start_from_far_larger_responses_ends():
+    X, y = regression()
+    model = tr.TensorRegression(alpha=1e3, warm_start=True).fit(X, 1e4 * y)
+    wanted = tr.TensorRegression(alpha=0.1).fit(X, y).coef_
+    np.testing.assert_allclose(model.set_params(alpha=0.1).fit(X, y).coef_, wanted, atol=0.02)

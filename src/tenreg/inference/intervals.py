@@ -54,7 +54,7 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
     roots = loss.roots[0] * np.sqrt(np.maximum(curvatures, 1e-12))
     residual = divide(-slopes * loss.weights[0], roots)
     sandwich = partial(_sandwich, is_skewed=loss.stabilizing_power != 1)
-    if (fit.penalty and fit.penalty.low_rank()) or loss.couples_responses or loss.takes_times:
+    if _is_structured(fit) or loss.couples_responses or loss.takes_times:
         if (basis := _joint_basis(dataset, fit, columns)) is None:
             return None
         features = _joint_features(loss, matrix, basis, curvatures)
@@ -88,23 +88,28 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
     return Uncertainty(center.reshape(dataset.shape), errors.reshape(dataset.shape), freedom)
 
 
+def _is_structured(fit: ConvexFit) -> bool:
+    """Say whether the refit kept more than its zeros."""
+    return bool(fit.penalty and (fit.penalty.low_rank() or fit.penalty.ties(fit.coef)))
+
+
 def _joint_basis(dataset: Dataset, fit: ConvexFit, columns: np.ndarray) -> np.ndarray | None:
     """Return the ``(columns, responses, parameters)`` directions in which the refit could move."""
-    loss, family = dataset.loss, fit.penalty.low_rank() if fit.penalty else None
+    loss = dataset.loss
     height = max(loss.targets.size, fit.coef.size)
     affordable = min(np.sqrt(BUDGET / height), dataset.memory / (64 * height))
     room = int(
         min(CROWDED * loss.counts[0], affordable - loss.free.shape[2] * loss.targets.shape[1])
     )
     support = fit.coef.ravel() != 0
-    if family is None:
+    if not _is_structured(fit):
         if support.sum() > room:
             return None
         basis = 1.0 * (np.arange(len(support))[:, None] == np.flatnonzero(support))
     else:
         assert fit.penalty is not None
         atoms = None if fit.atoms is None else fit.penalty.atoms(fit.atoms, 1 / fit.scales)
-        if (moves := family.tangent(fit.coef / fit.scales, atoms, room)) is None:
+        if (moves := fit.penalty.moves(fit.coef / fit.scales, atoms, room)) is None:
             return None
         basis = orthonormal(moves.reshape(len(moves), -1).T * support[:, None])
         basis *= (fit.scales.ravel() * support)[:, None]

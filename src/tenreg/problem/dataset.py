@@ -11,9 +11,9 @@ import numpy as np
 from tenreg.designs.base import Design
 from tenreg.designs.folds import Folds
 from tenreg.designs.gaps import Gaps
-from tenreg.losses import Loss, SquaredLoss
+from tenreg.losses import Loss
 from tenreg.losses.quadratic import Quadratic
-from tenreg.numerics.arrays import Axes, divide, like, to_numpy
+from tenreg.numerics.arrays import Axes, like, to_numpy
 from tenreg.penalties.axes import Names, positions
 from tenreg.penalties.base import Penalty
 from tenreg.penalties.cone import Pairs
@@ -121,10 +121,7 @@ class Dataset:
     @cached_property
     def response_spreads(self) -> np.ndarray:
         """The variance of each response that the free terms leave, in all the samples."""
-        loss = replace(self.loss, folds=Folds.whole(self.loss.folds.weights))
-        if not isinstance(loss, SquaredLoss):
-            return np.ones(loss.targets.shape[1])
-        return divide(np.sum(loss.target_image[0] ** 2, axis=0), loss.weights[0].sum(axis=0))
+        return self.loss.whole().variances
 
     @cached_property
     def spreads(self) -> np.ndarray:
@@ -169,12 +166,12 @@ class Dataset:
         penalty = self.resolve(choice.penalty)
         loss, scales = self.loss, np.ones(1)
         multiplier = self.multiplier(penalty) if choice.standardize else None
-        if choice.scale_responses and loss.is_quadratic:
+        if choice.scale_responses and loss.has_units:
             spreads = self.response_spreads.reshape(1, *self.responses)
             scales = self._scales(spreads, penalty, range(spreads.ndim - 1), len(self.covariates))[
                 0
             ]
-            loss = replace(loss, targets=loss.targets / scales)
+            loss = loss.in_units(scales)
         problem = Problem(
             self.design,
             loss,

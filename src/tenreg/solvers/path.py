@@ -157,7 +157,9 @@ class _Path:
         top = self.alpha_max.max() if np.isfinite(self.alpha_max.max()) else alphas[0]
         self.anchors = [_Anchor(top, problem.zeros(), self.empty_duals, [None] * problem.n_folds)]
         if start is not None and start.coef.any():
-            self.anchors = [_Anchor(max(start.alpha, alphas[0]), start.coef, None, start.state)]
+            # A start from other data may have a far larger alpha than any that matters here.
+            alpha = max(min(start.alpha, top), alphas[0])
+            self.anchors = [_Anchor(alpha, start.coef, None, start.state)]
 
     def _next_batch(self, alphas: np.ndarray) -> np.ndarray:
         if len(alphas) == 1:

@@ -139,7 +139,16 @@ def prepare(
     if scale_per is not None:
         scale_per = positions(scale_per, len(schema.shape), names and names[: len(schema.shape)])
     dataset = Dataset(
-        found, loss, schema.shape, responses, names, fit_intercept, scale_per, memory, gaps=gaps
+        found,
+        loss,
+        schema.shape,
+        responses,
+        names,
+        fit_intercept,
+        scale_per,
+        memory,
+        gaps=gaps,
+        absent=schema.absent,
     )
     return Data(dataset, schema, response_labels, labels, classes)
 

@@ -140,8 +140,8 @@ class TensorRegression(SingleFit, _Regressor):
         Leave out the few samples with a gross value in X or y. "auto" does so if alpha is left to
         the data.
     smooth : dict, optional
-        Maps an axis to a strength ``s``, which adds ``s / 2`` times the sum of squared
-        differences between neighbours along it.
+        Maps an axis, or a `Graph`, to a strength ``s``, which adds ``s / 2`` times the sum of
+        squared differences between neighbours.
     mask : array of bool, optional
         False where a covariate does not exist. X may hold anything there, and `coef_` is zero.
     sample_shape : tuple of int, optional

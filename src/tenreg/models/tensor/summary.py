@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tenreg.inference.pattern import shares_of
-from tenreg.models.inputs.labels import Labels
+from tenreg.models.tensor.findings import found
 from tenreg.models.tensor.verdict import (
     accuracy,
     labels_of,
@@ -14,7 +13,6 @@ from tenreg.models.tensor.verdict import (
     may_name_structure,
     signal,
 )
-from tenreg.penalties import Structure
 
 
 def describe(model: Any) -> str:
@@ -45,8 +43,7 @@ def details(model: Any) -> list[str]:
         lines.append(f"The model is empty: no signal stood out, and it predicts {baseline}.")
     elif may_name_structure(model):
         single = getattr(model, "best_estimator_", model)
-        shares = shares_of(single.tensor_, single.pattern_, model.structure_.axes)
-        lines.append(_found(model.structure_, shares, labels))
+        lines += found(model.structure_, single.tensor_, single.pattern_, labels)
     if hasattr(model, "cv_results_"):
         lines += _comparison(model)
     lines.append(_proof(model))
@@ -119,40 +116,6 @@ def _settings(model: Any) -> str:
     if model.debias_:
         notes.append("debiased" if model.debias_ == 1 else f"{model.debias_:.0%} debiased")
     return f"Penalty: {', '.join([penalty_name(model.penalty_, params['ridge']), *notes])}."
-
-
-def _found(structure: Structure, shares: np.ndarray, labels: Labels) -> str:
-    if structure.kind == "dense":
-        return "Every coefficient takes part; no sparse or low-rank structure is imposed."
-    if structure.kind == "sparse" or structure.support.size > 1:
-        return _blocks(structure, shares, labels)
-    assert structure.ranks is not None
-    if structure.kind == "pairwise":
-        pairs = zip(structure.factors, structure.ranks, strict=True)
-        ranks = (f"{labels.dims[a]} x {labels.dims[b]} of rank {rank}" for (a, b), rank in pairs)
-        return f"Found pairwise interactions: {', '.join(ranks)}."
-    rank = tuple(structure.ranks.tolist()) if structure.kind == "tucker" else structure.ranks.item()
-    name = {"tucker": "Tucker rank", "cp": "CP rank", "matrix": "rank"}[structure.kind]
-    return f"Found a pattern of {name} {rank}."
-
-
-def _blocks(structure: Structure, shares: np.ndarray, labels: Labels) -> str:
-    axes, support, names = structure.axes, structure.support, []
-    for index in map(tuple, np.argwhere(support)[np.argsort(-shares[support], kind="stable")]):
-        name = ", ".join(str(labels.label(axis, at)) for axis, at in zip(axes, index, strict=True))
-        rank = "" if structure.ranks is None else f" (rank {structure.ranks[index]})"
-        names.append((f"({name})" if len(axes) != 1 else name) + rank)
-    noun = (
-        "entries"
-        if len(axes) == len(labels.dims)
-        else "slices"
-        if len(axes) == 1
-        else "fibers"
-        if len(axes) == len(labels.dims) - 1
-        else "groups"
-    )
-    where = " x ".join(labels.dims[axis] for axis in axes)
-    return f"Found {len(names)} of {shares.size} {noun} ({where}), largest first: {listed(names)}."
 
 
 def _comparison(model: Any) -> list[str]:

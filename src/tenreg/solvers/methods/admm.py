@@ -122,11 +122,6 @@ class Splitting(Iteration):
         self.stiffness = np.maximum(self.stiffness * np.clip(change, 0.2, 5), self.softest)
         self.old_coef, self.old_dual = self.coef, self.dual
 
-    def gaps(self, tol: np.ndarray) -> np.ndarray:
-        image = self.smooth.image(self.coef)
-        correlation = self.smooth.correlation(self.coef, image)
-        return self.regularizer.gaps(self.smooth, self.coef, image, correlation)
-
 
 class Admm(Method):
     """For a loss of bounded curvature and a penalty with a proximal map."""

@@ -204,11 +204,6 @@ class DualSteps(Iteration):
         self.point = self.coef = np.stack([run.step() for run in self.runs])
         self.lengths = np.zeros(len(self.coef))
 
-    def gaps(self, tol: np.ndarray) -> np.ndarray:
-        image = self.smooth.image(self.coef)
-        correlation = self.smooth.correlation(self.coef, image)
-        return self.regularizer.gaps(self.smooth, self.coef, image, correlation)
-
     def steps_to_check(self) -> float:
         return 1
 

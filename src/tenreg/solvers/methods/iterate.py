@@ -50,6 +50,7 @@ class Iteration(ABC):
     per_problem: tuple[str, ...]
     smooth: Smooth
     regularizer: Regularizer
+    coef: Array
     point: Array
     lengths: np.ndarray
     curvature: np.ndarray
@@ -58,9 +59,11 @@ class Iteration(ABC):
     def step(self) -> None:
         """Take one step on every problem."""
 
-    @abstractmethod
     def gaps(self, tol: np.ndarray) -> np.ndarray:
         """Return the gaps of the current coefficients, which it may improve if above `tol`."""
+        image = self.smooth.image(self.coef)
+        correlation = self.smooth.correlation(self.coef, image)
+        return self.regularizer.gaps(self.smooth, self.coef, image, correlation)
 
     def steps_to_check(self) -> float:
         """Return after how many steps `gaps` can do more than measure."""

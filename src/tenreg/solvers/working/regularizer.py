@@ -190,7 +190,7 @@ class NormTerm(Strengths):
             left = self.loose.project(self.layout.tensor(correlation))
             left = cone.project(left) if (cone := self.penalty.constraint()) else left
             alignment = alignment - 2 * np.sqrt(inner(left, left) * inner(coef, coef))
-            unscaled = np.maximum(value, 0) + self.alphas * norm
+            unscaled = np.maximum(value, 0) + smooth.excess(image) + self.alphas * norm
         return relative_gap(
             smooth=value,
             slack=lambda scale: smooth.slack(coef, image, value, scale),
@@ -200,6 +200,7 @@ class NormTerm(Strengths):
             alpha=self.alphas,
             empty=self.empty,
             other_gap=unscaled,
+            excess=smooth.excess(image),
         )
 
 
