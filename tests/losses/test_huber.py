@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from reference import Reference, assert_optimal
+from sklearn.model_selection import KFold
 
 import tenreg as tr
 
@@ -44,6 +45,16 @@ def test_a_dense_signal_is_not_taken_for_noise():
     y = np.tensordot(X, coef, 2) + rng.standard_normal(100)
     y[::9] = 100
     assert tr.TensorRegression(alpha=0.01, loss="huber").fit(X, y).scale_ < 2
+
+
+def test_a_search_lowers_the_scale_on_the_same_folds():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((120, 12, 12))
+    y = X.sum(axis=(1, 2)) + rng.standard_normal(120)
+    # The penalties are a list, so the first scale comes from the lasso, which finds little here.
+    model = tr.TensorRegressionCV([tr.Nuclear(rows=0)], loss="huber", cv=KFold(5).split(X))
+    model.set_params(ridge=0, alphas=5, eps=0.1, debias=True, standardize=False)
+    assert model.fit(X, y).scale_ < 2 < tr.TensorRegression(loss="huber").fit(X, y).scale_
 
 
 def test_a_rare_large_effect_is_not_taken_for_outliers():

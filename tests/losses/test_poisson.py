@@ -43,6 +43,14 @@ def test_tensor_responses_with_gaps_and_their_own_offsets():
     np.testing.assert_allclose(model.predict(X, offset=offset), model.predict(X) * np.exp(offset))
 
 
+def test_an_offset_is_matched_to_the_responses_by_label():
+    X, y, offset, _ = counts(40)
+    y, offset = pd.DataFrame({"a": y, "b": y[::-1]}), pd.DataFrame({"a": offset, "b": 0.0})
+    model = tr.TensorRegression(alpha=0.1, loss="poisson")
+    first, second = (model.fit(X, y, offset=offset[list(order)]).coef_ for order in ("ab", "ba"))
+    np.testing.assert_allclose(first, second, atol=1e-9)
+
+
 @pytest.mark.slow
 def test_a_few_huge_counts_do_not_hide_the_best_candidate():
     X, y, offset, coef = counts(120, 1.3, (12, 12), seed=3)

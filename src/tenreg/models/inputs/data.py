@@ -16,7 +16,7 @@ from tenreg.losses import HuberLoss, LogisticLoss, Loss, SquaredLoss, loss_named
 from tenreg.losses.base import first_position
 from tenreg.models.inputs.covariates import Schema
 from tenreg.models.inputs.frames import on_host
-from tenreg.models.inputs.labels import Labels, same_samples, samples_first, unlabel
+from tenreg.models.inputs.labels import Labels, align, same_samples, samples_first, unlabel
 from tenreg.models.inputs.survival import events_and_times
 from tenreg.numerics.memory import check_memory
 from tenreg.penalties.axes import positions
@@ -122,7 +122,7 @@ def prepare(
         response_labels = Labels(("class",), (classes.tolist(),)) if responses else None
     else:
         targets, weights, observed = _without_gaps(y, weights)
-    offset = checked_offset(X, offset, (rows, *responses), loss_type)
+    offset = checked_offset(X, offset, (rows, *responses), response_labels, loss_type)
     loss = loss_type.of(targets, Folds.whole(weights), free, observed, offset)
     loss = _with_given_scale(loss, huber_scale, responses).with_finite_optimum()
     shape = schema.shape + responses
@@ -164,17 +164,20 @@ def loss_type_for(y: Any, classify: bool | None, loss: Any = "squared") -> type[
 
 
 def checked_offset(
-    X: Any, offset: Any, shape: tuple[int, ...], loss_type: type[Loss]
+    X: Any, offset: Any, shape: tuple[int, ...], labels: Labels | None, loss_type: type[Loss]
 ) -> np.ndarray | None:
     """Return an offset for responses of some `shape`, as ``(rows, 1 or responses)``."""
     if offset is None:
         return None
     if not loss_type.takes_offset:
         raise ValueError("An offset needs loss='poisson'.")
+    offset, own = unlabel(same_samples(X, offset, "offset"), "response")
     try:
-        offset = np.asarray(unlabel(same_samples(X, offset, "offset"), "response")[0], dtype=float)
+        offset = np.asarray(offset, dtype=float)
     except TypeError, ValueError:
-        raise ValueError("offset must hold numbers, in the order of the samples.") from None
+        raise ValueError("offset must hold numbers.") from None
+    if own and labels and offset.size > shape[0]:
+        offset = align(offset, own, labels, "offset")
     offset = np.full(shape[0], offset) if offset.ndim == 0 else offset
     if offset.shape not in (shape, shape[:1], (shape[0], 1)):
         raise ValueError(

@@ -17,6 +17,7 @@ from tenreg.models.tensor.base import TensorModel
 from tenreg.models.tensor.searched import SearchedFit
 from tenreg.models.tensor.single import SingleFit
 from tenreg.numerics.arrays import like, to_numpy
+from tenreg.selection.validation import MANY_ROWS
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -47,7 +48,8 @@ class _Regressor(RegressorMixin, TensorModel):
 
     def _means(self, X: Any, confounders: Any, offset: Any) -> tuple[Any, Any]:
         f, X = self._linear_prediction(X, confounders)
-        if (offset := checked_offset(X, offset, tuple(f.shape), self.loss_type)) is not None:
+        offset = checked_offset(X, offset, tuple(f.shape), self.response_labels_, self.loss_type)
+        if offset is not None:
             shape = (len(offset), *[1] * (f.ndim - 1)) if offset.shape[1] == 1 else f.shape
             f = f + like(offset.reshape(shape), f)
         return f if self.loss_type.takes_times else self.loss_type.mean(f), X
@@ -277,7 +279,7 @@ class TensorRegressionCV(SearchedFit, _Regressor):
 
     def _store_coefficients(self, data: Data, fit: LinearFit) -> None:
         super()._store_coefficients(data, fit)
-        if (held_out := self.held_out_).is_survival:
+        if (held_out := self.held_out_).is_survival and len(held_out.samples) < MANY_ROWS:
             # Fitted risks order their own samples too well, and would make the curves too steep.
             self.event_times_, self.log_hazard_ = held_out.survival().baseline(held_out.predicted)
 

@@ -23,7 +23,7 @@ from tenreg.selection.averaging import Member, average, optimism
 from tenreg.selection.candidates.base import Candidate, Curve
 from tenreg.selection.candidates.convex import Convex
 from tenreg.selection.dependence import Dependence
-from tenreg.selection.folds import checked_groups, folds_of, makes_folds
+from tenreg.selection.folds import Split, checked_groups, folds_of, makes_folds
 from tenreg.selection.grids import is_count
 from tenreg.selection.options import is_auto
 from tenreg.selection.search import Search
@@ -89,19 +89,27 @@ class SearchedFit(TensorModel):
         with threads_for(design.product_cost(), lends=self.n_jobs is None):
             named = self.penalty if isinstance(self.penalty, Penalty) else None
             dataset: Dataset | None = with_pilot_scale(data.dataset, named, settings.seed)
+            dependence = Dependence.find(data.dataset, groups)
+            splits = folds_of(data.dataset, self.cv, groups, dependence, settings.seed)
             while dataset is not None:
-                gap = self._search(replace(data, dataset=dataset), settings, groups, averages)
+                data = replace(data, dataset=dataset)
+                gap = self._search(data, settings, dependence, splits, averages)
                 dataset = with_held_out_scale(dataset, self.held_out_)
         self.converged_ = warn_if_unconverged(gap, settings)
         return self
 
-    def _search(self, data: Data, settings: Settings, groups: Any, averages: bool) -> float:
+    def _search(
+        self,
+        data: Data,
+        settings: Settings,
+        dependence: Dependence,
+        splits: list[Split],
+        averages: bool,
+    ) -> float:
         """Store the results, and return the largest gap of the fits that were to be precise."""
         samples, is_tuned = data.dataset, is_count(self.alphas)
         scales = checked_switch("scale_responses", self.scale_responses)
         balanced = is_tuned and self.standardize is not False if scales is None else scales
-        dependence = Dependence.find(samples, groups)
-        splits = folds_of(samples, self.cv, groups, dependence, settings.seed)
         is_plain = not (is_tuned or makes_folds(self.cv))
         folds = Validation(
             samples, splits, settings.tol, None if is_plain else dependence, balanced
