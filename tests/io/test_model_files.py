@@ -178,8 +178,8 @@ def test_damage_is_refused_or_harmless(saved, path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 4', '"version": 5', "model format 5.*upgrade tenreg"),
-        ('"version": 4', '"version": "4"', "damaged"),
+        ('"version": 5', '"version": 6', "model format 6.*upgrade tenreg"),
+        ('"version": 5', '"version": "5"', "damaged"),
         ('"tensor-regression"', '"os:system"', "unknown class 'os:system'"),
         ('"l1"', '"builtins:eval"', "unknown class"),
         ('"tuple"', '"pickle"', "unknown kind 'pickle'"),
