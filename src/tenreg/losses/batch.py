@@ -193,7 +193,7 @@ class NewtonBatch(LossBatch):
             hessian = hessian - across @ (self.weights * across.mT)
             step = xp.linalg.solve(hessian, xp.reshape(correlation.mT, flat))
             step = xp.reshape(step, (problems, responses, terms)).mT
-            return step - xp.mean(step, axis=2, keepdims=True) * (self.basis.shape[1] == 1)
+            return step - xp.mean(step, axis=2, keepdims=True) if self.basis.shape[1] == 1 else step
         return xp.linalg.solve(hessian, correlation.mT[..., None])[..., 0].mT
 
     def _newton_step(self, correlation: Array, damping: float) -> tuple[Array, float]:
