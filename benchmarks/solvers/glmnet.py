@@ -11,7 +11,8 @@ from solvers import Prepared
 
 _PROGRAM = """
 suppressMessages(library(glmnet))
-read <- function(name) readBin(name, "double", file.size(name) / 8)
+at <- function(name) file.path(commandArgs(TRUE), name)
+read <- function(name) readBin(at(name), "double", file.size(at(name)) / 8)
 X <- matrix(read("X"), {rows})
 y <- matrix(read("y"), {rows})
 if (ncol(y) == 2) y <- cbind(time = y[, 2], status = y[, 1])
@@ -25,7 +26,7 @@ invisible(fit(X[, 1:2], y))
 input <- file("stdin", "r")
 cat("ready\\n")
 while (length(order <- readLines(input, 1))) {{
-    if (order == "fit") path <- fit(X, y) else writeBin(as.vector(path$beta), "coefs")
+    if (order == "fit") path <- fit(X, y) else writeBin(as.vector(path$beta), at("coefs"))
     cat("done\\n")
 }}
 """
@@ -37,8 +38,8 @@ def prepare(problem: Problem, tol: float, mode: str, threads: int) -> Prepared:
     for name, values in ("X", design), ("y", problem.y), ("alphas", problem.alphas):
         np.asarray(values, float).T.tofile(folder / name)
     (folder / "fit.R").write_text(_PROGRAM.format(rows=len(design), tol=tol, loss=problem.loss))
-    pipe = subprocess.PIPE
-    r = subprocess.Popen(["Rscript", "fit.R"], stdin=pipe, stdout=pipe, cwd=folder, text=True)
+    command, pipe = ["Rscript", folder / "fit.R", folder], subprocess.PIPE
+    r = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
     r.stdout.readline()
 
     def ask(order: str) -> None:
