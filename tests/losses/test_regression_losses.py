@@ -79,6 +79,14 @@ def test_evaluation_puts_the_model_ahead_of_the_empty_one(loss):
     assert empty["excess"] > 2 * empty["excess_se"] and "ahead of the empty" in result.verdict()
 
 
+def test_a_deep_low_rank_path_on_skewed_covariates_converges(loss):
+    X = np.random.default_rng(12).standard_normal((40, 6, 8)).cumsum(axis=1).cumsum(axis=2)
+    X, y = np.exp(X / X.std()), outcomes(loss, X[:, 1, 0])
+    for penalty in tr.Nuclear(rows=0), tr.Group(per=0):
+        path = tr.regularization_path(X, y, penalty, alphas=6, loss=loss, max_iter=2000)
+        assert path.dual_gaps.max() <= 1e-4
+
+
 def test_repeats_equal_weights(loss):
     (X, y), counts = one_slice(loss, 40), np.arange(40) % 3
     model = tr.TensorRegression(alpha=0.05, loss=loss, tol=1e-10)

@@ -18,8 +18,8 @@ from tenreg.numerics.arrays import Array, divide, largest, like, to_numpy, total
 
 # Predictions that span more than this need a wider range of exponents than float64 has.
 DOUBLE_RANGE = 600
-# A longer step is judged by a shorter one in its direction.
-LONGEST_STEP = 20
+# A step that moves a risk further than this is given a steep curvature, which cuts it short.
+LONGEST_STEP, STEEP = 20, 100
 
 
 class RiskSets:
@@ -215,12 +215,13 @@ class CoxBatch(NewtonBatch):
 
     def curvature(self, change: Array) -> np.ndarray:
         hazard, change = self.hazard, to_numpy(change) * (self.shares > 0)
-        share = LONGEST_STEP / np.maximum(largest(abs(change)), LONGEST_STEP)
-        change = change.astype(float) * share[:, None, None]
+        is_short = largest(abs(change)) <= LONGEST_STEP
+        steep = STEEP * total(self.shares * change.astype(float) ** 2)
+        change = change.astype(float) * is_short[:, None, None]
         growth = divide(self.loss.sets.later(hazard.risks * np.expm1(change)), hazard.at_risk)
         rise = self.shares * self.loss.targets * np.log1p(growth)
         rise -= hazard.risks * hazard.cumulative * change
-        return 2 * np.maximum(total(rise), 0.0) / share**2
+        return np.where(is_short, 2 * np.maximum(total(rise), 0.0), steep)
 
     def value(self, image: Array) -> np.ndarray:
         value = super().value(image)

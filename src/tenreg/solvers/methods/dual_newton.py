@@ -26,7 +26,8 @@ from tenreg.solvers.working.working_set import WorkingSet
 FIRST_LENGTH, LONGEST, GROWTH = 1e4, 1e13, 8.0
 FEW_STEPS, MOST_STEPS = 4, 12
 # If a loss has flat pieces, a step also pays so much over its length for moving the predictions.
-# Newton's method then meets those pieces one by one, and gets so many times as many steps.
+# Newton's method then meets those pieces one by one, and gets so many times as many steps. So it
+# does where the curvature has no bound.
 ANCHOR, PATIENCE = 100.0, 7
 
 
@@ -107,7 +108,7 @@ class _Descent:
     def step(self) -> np.ndarray:
         """Return the coefficients after one step, or as they were if it was too long to find."""
         fold, length, at = self.fold, self.length / self.fold.trace, self._at(self.predictions)
-        patience = PATIENCE if fold.is_flat else 1
+        patience = PATIENCE if fold.is_flat or fold.loss.curvature_bound == np.inf else 1
         for count in range(patience * MOST_STEPS):
             checkpoint()
             miss = fold.X @ at.coef + fold.basis @ at.free - at.predictions

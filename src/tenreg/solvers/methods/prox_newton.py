@@ -66,7 +66,8 @@ class NewtonSteps(Iteration):
         # Sweeps that settle none of the models would only do the same again.
         move, self.is_stuck = found - self.coef, not sweeps.any()
         modelled = inner(move, self.hessians.times(move, folds))
-        move = move.astype(self.coef.dtype)
+        # Along a direction that rounding has made concave, a model has no minimum.
+        move = (move * (modelled >= 0)[:, None, None]).astype(self.coef.dtype)
         move_image, shares = smooth.image(move), np.ones(len(move))
         modelled = np.where(modelled > 0, modelled, np.inf)
         while True:

@@ -31,6 +31,9 @@ def block_factors(
 
 def _newton_step(hessian: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Lower ``d' H d / 2 - slopes' d`` over ``d >= -1``; blocks that would flip are set to zero."""
+    if hessian.diagonal().min() <= 0:
+        # A loss is flat along a block that all but separates the samples.
+        return np.zeros(len(slopes))
     unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), np.finfo(hessian.dtype).tiny))
     hessian, slopes = hessian * unit * unit[:, None], (slopes * unit).astype(hessian.dtype)
     # With more blocks than samples the Hessian is singular, and rounding must not set the step.
