@@ -130,6 +130,35 @@ def test_a_separating_confounder_gives_finite_odds():
     assert np.abs(model.decision_function(X, score)).max() < 20
 
 
+@pytest.mark.parametrize(
+    "penalty", [tr.Group(per=0, weights=[0, 1, 1, 1]), tr.TotalVariation(axes=1)], ids=repr
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_unpenalized_block_that_separates_gives_finite_odds(penalty, classes):
+    X = np.random.default_rng(0).standard_normal((60, 4, 5))
+    y = np.digitize(X[:, 0].sum(axis=1), [-1, 1][: classes - 1])
+    model = tr.TensorClassifier(penalty, alpha=0.05).fit(X, y)
+    assert model.converged_ and model.score(X, y) > 0.85
+    assert np.abs(model.decision_function(X)).max() < 20
+
+
+def test_an_unpenalized_block_of_one_class_that_separates_gives_finite_odds():
+    X = np.random.default_rng(0).standard_normal((60, 5))
+    y, weights = np.where(X[:, 0] > 0.5, 2, X[:, 1] > 0), np.ones((5, 3))
+    weights[0, 2] = 0
+    model = tr.TensorClassifier(tr.L1(weights=weights), alpha=0.02).fit(X, y)
+    assert model.converged_ and model.score(X, y) > 0.85
+    assert np.abs(model.decision_function(X)).max() < 20
+
+
+def test_an_unpenalized_block_that_isolates_the_only_count_gives_finite_rates():
+    X = np.random.default_rng(0).standard_normal((60, 4, 5))
+    y = 3.0 * (np.arange(60) == X[:, 0].sum(axis=1).argmax())
+    penalty = tr.Group(per=0, weights=[0, 1, 1, 1])
+    model = tr.TensorRegression(penalty, alpha=0.05, loss="poisson").fit(X, y)
+    assert model.converged_ and model.predict(X).min() > 1e-9
+
+
 def test_a_strong_confounder_that_does_not_separate_is_left_alone():
     rng = np.random.default_rng(0)
     X, score = rng.standard_normal((200, 3)), np.r_[40.0, rng.standard_normal(199)]

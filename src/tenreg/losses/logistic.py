@@ -74,7 +74,7 @@ class LogisticLoss(Loss):
         return per_class(self.targets, 1.0).argmax(axis=1)
 
     def with_finite_optimum(self) -> Self:
-        """Soften the labels if confounders separate the classes."""
+        """Soften the labels if the free terms separate the classes."""
         if self.free.shape[2] < 2:
             return self
         logits = self.empty_predictions()
@@ -87,10 +87,11 @@ class LogisticLoss(Loss):
         """Say whether some free terms favour these rows' own classes and never another."""
         from scipy.optimize import linprog
 
-        free, codes = self.free[0, rows], np.unique(self.strata[rows], return_inverse=True)[1]
-        free, classes = divide(free, np.abs(free).max(axis=0)), np.eye(codes.max() + 1)
-        margins = np.einsum("rkc,rt->rkct", classes[codes, None] - classes, free)
-        margins = margins.reshape(len(free) * len(classes), -1)
+        present, codes = np.unique(self.strata[rows], return_inverse=True)
+        free, classes = self.free[present % len(self.free)][:, rows], np.eye(len(present))
+        free = divide(free, np.abs(free).max(axis=1, keepdims=True))
+        margins = np.einsum("rkc,crt->rkct", classes[codes, None] - classes, free)
+        margins = margins.reshape(len(codes) * len(classes), -1)
         best = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
         return bool(best.fun < -1e-6)
 

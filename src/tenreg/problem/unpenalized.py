@@ -127,7 +127,8 @@ class Unpenalized:
         free = np.zeros((len(counts), len(sums), max(counts)))
         for response, own in enumerate(np.split(sums, np.cumsum(counts)[:-1], axis=1)):
             free[response, :, : own.shape[1]] = own
-        self.problem = replace(problem, loss=problem.loss.with_free(free), cache={})
+        loss = problem.loss.with_free(free).with_finite_optimum()
+        self.problem = replace(problem, loss=loss, cache={})
 
     def restore(self, solution: Solution) -> Solution:
         """Move the fitted free terms back among the coefficients."""
