@@ -10,9 +10,6 @@ import warnings
 from dataclasses import MISSING, fields
 from typing import Any
 
-import numpy as np
-from scipy.sparse import issparse
-
 from tenreg import penalties
 from tenreg.penalties import Penalty
 
@@ -88,16 +85,10 @@ def _built(name: str, inner: list[ast.expr], arguments: dict[str, Any]) -> Penal
     if absent := [key for key in known if known[key] is MISSING and key not in arguments]:
         raise ValueError(f"{name} needs an axis, as in '{name}({absent[0]}=0)'")
     if isinstance(path := arguments.get("graph"), str):
-        arguments["graph"] = _read_graph(path)
+        from tenreg.io import read_graph
+
+        arguments["graph"] = read_graph(path)
     return kind(*map(_penalty, inner), **arguments)
-
-
-def _read_graph(path: str) -> Any:
-    """Return the adjacency matrix or the edges in a file."""
-    from tenreg.io import read_array
-
-    values = read_array(path, sample_axis=0).values
-    return values if issparse(values) else np.asarray(values)
 
 
 def _value(node: ast.expr) -> Any:

@@ -9,6 +9,7 @@ from tenreg.io._atomic import atomic_write, check_output
 from tenreg.io._checks import FilePath, find_name
 from tenreg.io._companions import read_companion
 from tenreg.io._data import ArrayData, LongData, SeriesData
+from tenreg.io._graph import read_graph
 from tenreg.io._model_file import is_model_file, load, load_with_metadata, save
 from tenreg.io._new_samples import layout_of, read_like
 from tenreg.io._series import read_series
@@ -43,6 +44,7 @@ __all__ = [
     "match_samples",
     "read_array",
     "read_companion",
+    "read_graph",
     "read_like",
     "read_long",
     "read_pair",
