@@ -9,7 +9,7 @@ A folder holds data sets as `real_sets.py` describes them.
 import argparse
 import cProfile
 import pstats
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -258,10 +258,10 @@ def cost(runs: int, folder: Path) -> Iterator[list]:
     yield ["median", "", f"{np.median(added):.1%}"]
 
 
-def main() -> None:
-    tables = levels, conditional, coefficients, errors, stability, scores, real, cost
+def main(about: str | None, *tables: Callable[[int, Any], Iterator[list]]) -> None:
+    """Print the table that the command line names."""
     named = {table.__name__: table for table in tables}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("table", choices=named)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--folder", type=Path)
@@ -272,4 +272,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, levels, conditional, coefficients, errors, stability, scores, real, cost)

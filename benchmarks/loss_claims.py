@@ -3,14 +3,13 @@
 python benchmarks/loss_claims.py {levels,coverage,gains} [--runs R]
 """
 
-import argparse
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 import tenreg as tr
-from environments import restart_with_threads
+from claims import main
 
 LOSSES = ("poisson", "huber", "cox")
 KINDS = ("plain", "30 groups", "unequal variances", "outliers", "confounded")
@@ -52,7 +51,7 @@ def entries(size: float, shape: tuple[int, int] = (6, 5)) -> np.ndarray:
     return coef
 
 
-def levels(runs: int) -> Iterator[list[str]]:
+def levels(runs: int, folder: None) -> Iterator[list[str]]:
     yield ["Loss", "Data", "`p_value_`", "Any slice", "Any false slice, conditional", "Intervals"]
     for loss in LOSSES:
         for kind in KINDS:
@@ -71,7 +70,7 @@ def levels(runs: int) -> Iterator[list[str]]:
             yield [loss, kind, *(f"{share:.1%}" for share in shares)]
 
 
-def coverage(runs: int) -> Iterator[list[str]]:
+def coverage(runs: int, folder: None) -> Iterator[list[str]]:
     yield ["Loss", "Data", "90% prediction intervals cover"]
     for loss in LOSSES[:2]:
         for kind in KINDS[0], *KINDS[2:4]:
@@ -85,7 +84,7 @@ def coverage(runs: int) -> Iterator[list[str]]:
             yield [loss, kind, f"{np.mean(covered):.1%}"]
 
 
-def gains(runs: int) -> Iterator[list[str]]:
+def gains(runs: int, folder: None) -> Iterator[list[str]]:
     yield ["Data", "Huber", "Squared"]
     for kind in KINDS[0], KINDS[3]:
         errors = []
@@ -96,16 +95,5 @@ def gains(runs: int) -> Iterator[list[str]]:
         yield [kind, *(f"{error:.2f}" for error in np.mean(errors, axis=0))]
 
 
-def main() -> None:
-    named = {table.__name__: table for table in (levels, coverage, gains)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=named)
-    parser.add_argument("--runs", type=int, default=200)
-    arguments = parser.parse_args()
-    restart_with_threads(1)
-    for at, row in enumerate(named[arguments.table](arguments.runs)):
-        print(f"| {' | '.join(row)} |" + f"\n{'|---' * len(row)}|" * (at == 0), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, levels, coverage, gains)

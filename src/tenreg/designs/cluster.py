@@ -9,15 +9,12 @@ import numpy as np
 
 from tenreg.designs.streamed import StreamedDesign
 from tenreg.designs.tiles import Grid, Strip, Traversal, chunk_shape, is_in_memory
-
-
-def _is_from(library: str, array: Any) -> bool:
-    return library in sys.modules and isinstance(array, sys.modules[library].Array)
+from tenreg.numerics.arrays import is_from
 
 
 def is_dask(array: Any) -> bool:
     """Say whether `array` is a Dask array, without importing Dask."""
-    return _is_from("dask.array", array)
+    return is_from("dask.array", "Array", array)
 
 
 def active_client() -> Any:
@@ -39,7 +36,7 @@ def on_cluster(array: Any) -> Any:
     """If a client is active, return a Zarr array as a Dask array, and check what workers read."""
     if (client := active_client()) is None:
         return array
-    if _is_from("zarr", array):
+    if is_from("zarr", "Array", array):
         import dask.array
         import zarr
 

@@ -53,7 +53,7 @@ def uncertainty_of(dataset: Dataset, fit: ConvexFit, units: Units) -> Uncertaint
     (slopes,), (curvatures,) = loss.slopes(predictions)
     roots = loss.roots[0] * np.sqrt(np.maximum(curvatures, 1e-12))
     residual = divide(-slopes * loss.weights[0], roots)
-    sandwich = partial(_sandwich, is_skewed=loss.stabilizing_power != 1)
+    sandwich = partial(_sandwich, is_skewed=loss.is_skewed)
     if _is_structured(fit) or loss.couples_responses or loss.takes_times:
         if (basis := _joint_basis(dataset, fit, columns)) is None:
             return None

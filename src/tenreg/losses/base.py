@@ -83,6 +83,10 @@ class Loss(ABC):
         """Raise ValueError for responses outside the loss's range. NaN marks a missing one."""
         return
 
+    def check_held_out(self, rows: np.ndarray) -> None:
+        """Raise ValueError if these rows are too few to score a fit on."""
+        return
+
     @abstractmethod
     def value(self, f: Array, y: Array) -> Array:
         """Return the loss of each entry, or of each row if responses are coupled; not negative."""
@@ -117,6 +121,15 @@ class Loss(ABC):
     def couples_responses(self) -> bool:
         """Whether a row's Hessian is not diagonal, but ``diag(c) - c c'`` for the curvature c."""
         return False
+
+    @property
+    def is_skewed(self) -> bool:
+        """Whether the variance grows with the mean, so that a few errors outweigh the rest."""
+        return self.stabilizing_power != 1
+
+    def scale_as(self, shape: tuple[int, ...]) -> Any:
+        """Return the noise level of each response, if the loss depends on one, and else None."""
+        return None
 
     @property
     def strata(self) -> np.ndarray | None:
@@ -234,6 +247,8 @@ class Loss(ABC):
         A level of a confounder then counts as if it had one more sample of the usual kind.
         """
         leverage = np.sum(self.whole().free_basis[0][0] ** 2, axis=2).T
+        if self.couples_responses:
+            leverage = leverage.max(axis=1, keepdims=True)
         return (self.targets + leverage * usual) / (1 + leverage)
 
     def with_free(self, columns: np.ndarray) -> Self:

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tenreg.losses.base import Loss
 from tenreg.losses.batch import LossBatch, NewtonBatch, eliminate, pick
-from tenreg.losses.poisson import PoissonLoss
+from tenreg.losses.log_linear import LogLinearLoss
 from tenreg.losses.scores import survival_scores
 from tenreg.numerics.arrays import Array, divide, largest, like, to_numpy, total
 
@@ -20,6 +19,7 @@ from tenreg.numerics.arrays import Array, divide, largest, like, to_numpy, total
 DOUBLE_RANGE = 600
 # A step that moves a risk further than this is given a steep curvature, which cuts it short.
 LONGEST_STEP, STEEP = 20, 100
+FEWEST_HELD_OUT = 5
 
 
 class RiskSets:
@@ -59,14 +59,13 @@ class Hazard(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CoxLoss(PoissonLoss):
+class CoxLoss(LogLinearLoss):
     """Targets are one for an event and zero for censoring, at `times`."""
 
     times: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     error_name = "partial likelihood loss"
-    takes_times, takes_offset = True, False
-    curvature_rate, stabilizing_power = 2.0, 1.0
+    takes_times, curvature_rate = True, 2.0
     scores = staticmethod(survival_scores)
 
     @classmethod
@@ -76,6 +75,12 @@ class CoxLoss(PoissonLoss):
         if not np.any(loss.weights * loss.targets):
             raise ValueError("The Cox loss needs an event, but every sample is censored.")
         return loss
+
+    def check_held_out(self, rows: np.ndarray) -> None:
+        if (events := np.count_nonzero(self.targets[rows])) < FEWEST_HELD_OUT:
+            raise ValueError(
+                f"Cross-validation needs {FEWEST_HELD_OUT} events to hold out; got {events}."
+            )
 
     @cached_property
     def sets(self) -> RiskSets:
@@ -145,10 +150,6 @@ class CoxLoss(PoissonLoss):
         return f
 
     @cached_property
-    def typical_prediction(self) -> np.ndarray:
-        return np.zeros(1)
-
-    @cached_property
     def strata(self) -> np.ndarray:
         return self.targets[:, 0].astype(int)
 
@@ -158,14 +159,6 @@ class CoxLoss(PoissonLoss):
 
     def on_rows(self, rows: np.ndarray, weights: np.ndarray) -> Self:
         return replace(super().on_rows(rows, weights), times=self.times[rows])
-
-    def with_finite_optimum(self) -> Self:
-        return self
-
-    def penalized_fit(
-        self, value: np.ndarray, freedom: np.ndarray, count: np.ndarray
-    ) -> np.ndarray:
-        return Loss.penalized_fit(self, value, freedom, count)
 
     def batch(self, folds: np.ndarray, reference: Array) -> LossBatch:
         return CoxBatch(self, folds, reference)

@@ -80,6 +80,9 @@ class HuberLoss(Loss):
         """Return the loss at an estimated noise level."""
         return replace(self, scale=np.clip(scale, LEAST_SCALE * self.spread, self.spread))
 
+    def scale_as(self, shape: tuple[int, ...]) -> Any:
+        return self.scale.reshape(shape)[()]
+
     def in_units(self, scales: np.ndarray) -> Self:
         scaled = super().in_units(scales)
         return replace(scaled, scale=self.scale / scales, spread=self.spread / scales)

@@ -10,8 +10,6 @@ from tenreg.inference.held_out import HeldOut
 from tenreg.selection.folds import Split
 
 RESAMPLES = 300
-# More units than this are pooled, which changes neither scores nor their variance.
-MOST_UNITS = 2048
 # Other training samples would move a score by more than this, which no standard error here shows.
 LEAST_LEAD = 0.01
 

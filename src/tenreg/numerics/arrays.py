@@ -1,5 +1,6 @@
 """Operations that run on NumPy and on any other Array API library."""
 
+import sys
 from collections.abc import Sequence
 from math import prod
 from string import ascii_letters
@@ -18,6 +19,11 @@ def namespace(array: Array) -> Any:
     from array_api_compat import array_namespace
 
     return array_namespace(array)
+
+
+def is_from(library: str, name: str, value: Any) -> bool:
+    """Say whether `value` is of a library's class of that name, without importing the library."""
+    return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
 
 
 def is_device_array(array: Any) -> bool:

@@ -14,6 +14,12 @@ from tenreg.penalties.ties import Ties
 type Pairs = tuple[tuple[int, int], ...]
 
 
+def barrier(T: Array, nearest: Array) -> Array:
+    """Return infinity for each tensor that is further than rounding from the `nearest` allowed."""
+    outside = T - nearest
+    return per_problem(np.where(inner(outside, outside) > 1e-12 * inner(T, T), np.inf, 0.0), T)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Cone(Resolved):
     """Tensors that are symmetric in some `pairs` of axes, and not negative unless it `is_signed`.
@@ -48,11 +54,6 @@ class Cone(Resolved):
             nearest = (nearest + self.mirrored(nearest, which)) / 2
         nearest = nearest if self.is_signed else at_least(nearest, 0.0)
         return T + (nearest - whole)[:, None, ...] / T.shape[1] if self.on_sum else nearest
-
-    def barrier(self, T: Array) -> Array:
-        """Return infinity for each tensor that is outside the cone by more than rounding."""
-        outside = T - self.project(T)
-        return per_problem(np.where(inner(outside, outside) > 1e-12 * inner(T, T), np.inf, 0.0), T)
 
     def lines(self, shape: Axes) -> Ties:
         """Return the entries that symmetry ties together."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from tenreg.numerics.arrays import Array, Axes, inner, total
 from tenreg.penalties.base import Penalty, Resolved
-from tenreg.penalties.cone import Cone
+from tenreg.penalties.cone import Cone, barrier
 from tenreg.penalties.overlap import Overlapping
 from tenreg.penalties.structure import Structure
 from tenreg.penalties.ties import Ties
@@ -63,7 +63,7 @@ class Confined(Resolved):
         return self.cone
 
     def values(self, T: Array) -> Array:
-        return self.norm.values(T) + self.cone.barrier(T)
+        return self.norm.values(T) + barrier(T, self.cone.project(T))
 
     def null_space(self, shape: Axes) -> Ties | None:
         null = self.norm.null_space(shape)

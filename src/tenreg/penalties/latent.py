@@ -10,7 +10,7 @@ from tenreg.interruption import checkpoint
 from tenreg.numerics.arrays import Array, Axes, divide, inner, namespace, per_problem, total
 from tenreg.penalties.axes import Names
 from tenreg.penalties.base import Penalty, Resolved
-from tenreg.penalties.cone import Cone
+from tenreg.penalties.cone import Cone, barrier
 from tenreg.penalties.confined import confined, is_mirror_image, without_traces
 from tenreg.penalties.overlap import settle
 from tenreg.penalties.stacked import Stacked
@@ -136,7 +136,7 @@ class Lifted(Resolved):
 
     def values(self, T: Array) -> Array:
         value = self.stack.values(self._decomposed(self.total(T[:, None, ...])))[:, 0, ...]
-        return value + self.cone.barrier(T) if self.cone else value
+        return value + barrier(T, self.cone.project(T)) if self.cone else value
 
     def shrink(self, T: Array, step: Array) -> Array:
         if not namespace(T).any(step > 0):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tenreg.numerics.arrays import Array, Axes, inner, namespace, per_problem
+from tenreg.numerics.arrays import Array, Axes, namespace
 from tenreg.numerics.spectral import (
     numerical_rank,
     shrink_singular_values,
@@ -18,6 +18,7 @@ from tenreg.numerics.spectral import (
 )
 from tenreg.penalties.axes import Names, in_batch, others
 from tenreg.penalties.base import Penalty
+from tenreg.penalties.cone import barrier
 from tenreg.penalties.low_rank import LowRank, ladder_of_spectra
 from tenreg.penalties.nuclear import pinch
 from tenreg.penalties.structure import Structure
@@ -175,9 +176,7 @@ class PairwiseNuclear(Penalty, LowRank):
     def values(self, T: Array) -> Array:
         norm = self.subspace(T.shape[1:])
         coordinates = norm.space.reduce(T)
-        outside = T - norm.space.expand(coordinates)
-        barrier = np.where(inner(outside, outside) > 1e-12 * inner(T, T), np.inf, 0.0)
-        return per_problem(barrier, T) + _spread(norm.values(coordinates), T)
+        return barrier(T, norm.space.expand(coordinates)) + _spread(norm.values(coordinates), T)
 
     def duals(self, G: Array) -> Array:
         norm = self.subspace(G.shape[1:])

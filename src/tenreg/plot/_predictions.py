@@ -8,6 +8,7 @@ from sklearn.metrics import roc_curve
 
 from tenreg.inference.held_out import HeldOut
 from tenreg.losses.logistic import per_class
+from tenreg.losses.scores import LEAST_PROBABILITY
 from tenreg.numerics.arrays import divide
 from tenreg.plot._canvas import ACCENT, MAIN, MUTED, Panels, one_axes, panels, text
 
@@ -126,7 +127,11 @@ def _errors(source: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         multiple = 1 + (_FAR - 1) / min(squares.shape[1], 8) ** 0.5
         return held_out.samples, errors, errors > multiple * np.median(errors)
     own = np.vecdot(per_class(held_out.measured, 1.0), per_class(held_out.predicted, 1.0))
-    return held_out.samples, -np.log(own.clip(1e-15)), own < 2 * _UNLIKELY / len(classes)
+    return (
+        held_out.samples,
+        -np.log(own.clip(LEAST_PROBABILITY)),
+        own < 2 * _UNLIKELY / len(classes),
+    )
 
 
 def outlying_samples(source: Any) -> list[int]:

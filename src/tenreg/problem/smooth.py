@@ -16,15 +16,17 @@ from tenreg.numerics.arrays import Array, inner, like, to_numpy
 
 
 def weighted_rows(
-    design: Design, loss: Loss, fold: int, response: int = 0
+    design: Design, loss: Loss, fold: int, multiplier: np.ndarray | None, response: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a fold's training rows, and those rows weighted and with the free terms removed."""
+    """Return a fold's training rows, and those rows weighted, scaled and without free terms."""
     roots, basis = loss.roots[fold].T, loss.free_basis[0][fold]
     roots, basis = roots[response % len(roots)], basis[response % len(basis)]
     rows = np.flatnonzero(roots)
     matrix = design.rows(rows)
     matrix *= roots[rows, None]
     matrix -= basis[rows] @ (basis[rows].T @ matrix)
+    if multiplier is not None:
+        matrix *= pick(multiplier, np.array([fold]))[..., 0]
     return rows, matrix
 
 

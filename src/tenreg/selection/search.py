@@ -5,8 +5,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from tenreg.inference.signal import Evidence
 from tenreg.penalties import Penalty, Symmetric
 from tenreg.penalties.overlap import Overlapping
@@ -311,12 +309,7 @@ class Search:
             return True
         if best.score.mean >= self.empty.mean:
             return False
-        # The roots of the errors have lighter tails, so they show a large lead in few samples.
-        roots = [
-            Score(np.sqrt(s.by_unit).sum(keepdims=True), np.sqrt(s.by_unit))
-            for s in (best.score, self.empty)
-        ]
-        is_clear = best.score.beats(self.empty, 3) or roots[0].beats(roots[1], 3)
+        is_clear = best.score.beats(self.empty, 3) or best.score.roots.beats(self.empty.roots, 3)
         return self.evidence.finds_signal or is_clear
 
     def _lasso(self) -> Curve[Convex]:

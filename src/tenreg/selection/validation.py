@@ -20,7 +20,7 @@ from tenreg.selection.folds import Split
 MANY_ROWS = 5000
 # More units than this are pooled, which changes neither errors nor their variance.
 MOST_UNITS = 2048
-USUAL_ALPHAS, FEWEST_EVENTS = 50, 5
+USUAL_ALPHAS = 50
 # Repeated samples are merged in a copy of X of at most so many entries.
 MERGED_ENTRIES = 10_000_000
 # A model keeps `MANY_ROWS` of its out-of-fold predictions; fewer if they would pass so many values.
@@ -43,6 +43,12 @@ class Score:
         """The mean over folds."""
         return float(self.by_fold.mean())
 
+    @property
+    def roots(self) -> Score:
+        """The roots of the units' errors. Their tails are lighter, so they show a lead sooner."""
+        roots = np.sqrt(np.abs(self.by_unit))
+        return Score(roots.sum(keepdims=True), roots)
+
     def standard_error(self, other: Score) -> float:
         """Return the paired standard error of the difference from `other`.
 
@@ -50,7 +56,7 @@ class Score:
         """
         error, lead = np.std(self.by_unit - other.by_unit), np.mean(self.by_unit - other.by_unit)
         if self.is_skewed:
-            roots = np.sqrt(np.abs(self.by_unit)) - np.sqrt(np.abs(other.by_unit))
+            roots = self.roots.by_unit - other.roots.by_unit
             if lead * roots.mean() > 0:
                 error = min(error, roots.std() * lead / roots.mean())
         return float(error * np.sqrt(len(self.by_unit)))
@@ -151,11 +157,7 @@ class Validation:
         units = np.where(self._sampled > 0, units[self.rows], units[self.rows[-1]])
         self._units = np.unique(units, return_inverse=True)[1] % MOST_UNITS
         self._tested = self._pool.loss.on_rows(self.rows, self._shares)
-        events = np.count_nonzero(loss.targets[tested]) if loss.takes_times else FEWEST_EVENTS
-        if events < FEWEST_EVENTS:
-            raise ValueError(
-                f"Cross-validation needs {FEWEST_EVENTS} events to hold out; got {events}."
-            )
+        loss.check_held_out(tested)
 
     def _merge(self, copies: np.ndarray | None, uses: np.ndarray) -> np.ndarray | None:
         """Count a repeated sample once, with its total weight; return the rows that remain.
@@ -209,7 +211,7 @@ class Validation:
         errors = errors @ (np.ones(errors.shape[1]) if self.balance is None else self.balance)
         by_fold = np.bincount(self.folds, self._shares * errors)
         by_unit = np.bincount(self._units, self._sampled * errors) / len(by_fold)
-        return Score(by_fold, by_unit, self._tested.stabilizing_power != 1)
+        return Score(by_fold, by_unit, self._tested.is_skewed)
 
     def held_out(self, predictions: np.ndarray, widening: float) -> HeldOut:
         """Return out-of-fold predictions beside the responses; a sample, if they are many."""

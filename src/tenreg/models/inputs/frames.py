@@ -1,18 +1,16 @@
 """Bringing side inputs and any library's data frames to NumPy and pandas."""
 
-import sys
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from tenreg.numerics.arrays import is_device_array, unmasked
+from tenreg.numerics.arrays import is_device_array, is_from, unmasked
 
 
 def is_pandas(data: Any) -> bool:
     """Say whether `data` is a DataFrame or a Series, without importing pandas."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+    return is_from("pandas", "DataFrame", data) or is_from("pandas", "Series", data)
 
 
 def as_pandas(data: Any) -> Any:

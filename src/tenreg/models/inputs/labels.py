@@ -1,6 +1,5 @@
 """Names of axes and of their positions, taken from xarray or pandas input and put on output."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +7,12 @@ import numpy as np
 
 from tenreg.models.inputs.epochs import epoch_arrays, is_epochs
 from tenreg.models.inputs.frames import as_pandas, is_pandas, on_host
+from tenreg.numerics.arrays import is_from
 
 
 def is_xarray(data: Any) -> bool:
     """Say whether `data` is a DataArray, without importing xarray."""
-    xarray = sys.modules.get("xarray")
-    return xarray is not None and isinstance(data, xarray.DataArray)
+    return is_from("xarray", "DataArray", data)
 
 
 @dataclass(frozen=True)

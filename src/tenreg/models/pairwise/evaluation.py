@@ -8,11 +8,12 @@ from sklearn.base import clone
 
 from tenreg.inference.held_out import HeldOut
 from tenreg.losses.scores import regression_scores
-from tenreg.models.evaluation import MOST_UNITS, Evaluation, each_once, score_table
+from tenreg.models.evaluation import Evaluation, each_once, score_table
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.pairwise.table import as_frame, read_training_table
 from tenreg.progress import Progress
 from tenreg.selection.folds import checked_groups, make_folds
+from tenreg.selection.validation import MOST_UNITS
 
 
 def evaluate_long(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from tenreg.losses.logistic import LogisticLoss
+from tenreg.losses.logistic import LogisticLoss, per_class
 from tenreg.models.inputs.labels import Labels, is_xarray, same_samples
 from tenreg.models.tensor.base import TensorModel
 from tenreg.models.tensor.searched import SearchedFit
@@ -59,7 +59,7 @@ class _Classifier(ClassifierMixin, TensorModel):
 
 
 def _per_class(logits: np.ndarray) -> np.ndarray:
-    return logits if logits.ndim == 2 else np.column_stack([np.zeros(len(logits)), logits])
+    return per_class(logits.reshape(len(logits), -1))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

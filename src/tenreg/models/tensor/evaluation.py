@@ -15,7 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from tenreg.inference.flips import Units
 from tenreg.inference.held_out import HeldOut
 from tenreg.losses.logistic import per_class
-from tenreg.models.evaluation import MOST_UNITS, Evaluation, each_once, score_table
+from tenreg.models.evaluation import Evaluation, each_once, score_table
 from tenreg.models.inputs.data import Data, loss_type_for, prepare
 from tenreg.models.inputs.frames import as_pandas, is_pandas
 from tenreg.models.inputs.labels import same_samples, samples_first, unlabel
@@ -34,7 +34,7 @@ from tenreg.selection.candidates.pls import PartialLeastSquares
 from tenreg.selection.candidates.ridge import Ridge
 from tenreg.selection.dependence import Dependence
 from tenreg.selection.folds import checked_groups, folds_of, makes_folds
-from tenreg.selection.validation import Validation
+from tenreg.selection.validation import MOST_UNITS, Validation
 
 # The model's settings that say how to read X, and so hold for the baselines too.
 LAYOUT = ("sample_shape", "unpenalized", "mask", "max_memory")

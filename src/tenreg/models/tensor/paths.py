@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from tenreg.inference.scale import with_pilot_scale
-from tenreg.losses import HuberLoss
 from tenreg.models.inputs.data import Data, loss_type_for, prepare, warn_if_filled
 from tenreg.models.inputs.settings import checked_settings, warn_if_unconverged
 from tenreg.models.tensor.single import with_scaling
@@ -138,7 +137,6 @@ def regularization_path(
     )
     assert resolved is not None
     check_memory((count, *problem.shape), 8, work=f"A path of {count} alphas")
-    loss = problem.loss
     path = Path(
         grid,
         np.zeros((count, *problem.shape)),
@@ -148,7 +146,7 @@ def regularization_path(
         resolved,
         np.zeros((count, len(names), *problem.responses)),
         names,
-        loss.scale.reshape(problem.responses)[()] if isinstance(loss, HuberLoss) else None,
+        problem.loss.scale_as(problem.responses),
     )
     with Progress(verbose) as progress:
         progress.stage("Following the path", count)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from tenreg.inference.fit import LinearFit
-from tenreg.losses import CoxLoss, HuberLoss, Loss, PoissonLoss, loss_named
+from tenreg.losses import CoxLoss, Loss, PoissonLoss, loss_named
 from tenreg.models.inputs.data import Data, checked_offset
 from tenreg.models.inputs.frames import is_pandas
 from tenreg.models.inputs.labels import Labels, is_xarray
@@ -41,8 +41,8 @@ class _Regressor(RegressorMixin, TensorModel):
         super()._store_coefficients(data, fit)
         for name in ("scale_", "event_times_", "log_hazard_"):
             self.__dict__.pop(name, None)
-        if isinstance(loss, HuberLoss):
-            self.scale_ = loss.scale.reshape(dataset.responses)[()]
+        if (scale := loss.scale_as(dataset.responses)) is not None:
+            self.scale_ = scale
         if isinstance(loss, CoxLoss):
             self.event_times_, self.log_hazard_ = loss.baseline(fit.predictions(dataset))
 
@@ -74,7 +74,7 @@ class _Regressor(RegressorMixin, TensorModel):
         if times.ndim > 1 or np.isnan(times).any():
             raise ValueError("times must be a number or a sequence of numbers.")
         logs = np.r_[-np.inf, self.log_hazard_][np.searchsorted(self.event_times_, times, "right")]
-        return np.exp(-PoissonLoss.mean(np.add.outer(risks, logs)))
+        return np.exp(-CoxLoss.mean(np.add.outer(risks, logs)))
 
     def _labelled(self, prediction: Any, X: Any) -> Any:
         labels = self.response_labels_

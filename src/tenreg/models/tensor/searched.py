@@ -8,7 +8,6 @@ import numpy as np
 from tenreg.inference.fit import ConvexFit
 from tenreg.inference.scale import with_held_out_scale, with_pilot_scale
 from tenreg.inference.signal import find_signal_early
-from tenreg.losses import HuberLoss
 from tenreg.models.inputs.data import Data
 from tenreg.models.inputs.labels import same_samples
 from tenreg.models.inputs.settings import checked_switch, warn_if_unconverged
@@ -175,8 +174,8 @@ class SearchedFit(TensorModel):
         defaults = {field.name: field.default for field in fields(self)}
         shared = {name: getattr(self, name) for name in SHARED_SETTINGS if name in defaults}
         params |= {name: v for name, v in shared.items() if not np.array_equal(v, defaults[name])}
-        if isinstance(loss := data.dataset.loss, HuberLoss):
-            params["huber_scale"] = loss.scale.reshape(data.dataset.responses)[()]
+        if (scale := data.dataset.loss.scale_as(data.dataset.responses)) is not None:
+            params["huber_scale"] = scale
         self.best_params_ = params | ({"drop_outliers": True} if len(data.outliers) else {})
         self.best_estimator_ = single = self.single_type(**self.best_params_)
         choice = replace(candidate.choice, ridge=params["ridge"])

@@ -11,7 +11,6 @@ import numpy as np
 from tenreg.designs.base import Design
 from tenreg.interruption import checkpoint
 from tenreg.losses.base import Loss
-from tenreg.losses.batch import pick
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.arrays import Array, inner, is_single, like, namespace, per_problem
 from tenreg.numerics.cores import blas_takes_cores
@@ -40,14 +39,13 @@ class Spectrum:
 
     @classmethod
     def of(cls, design: Design, loss: Loss, scales: np.ndarray, rest: float) -> Spectrum:
-        """Decompose the design with its columns multiplied by `scales`, one row per fold."""
+        """Decompose the design with its columns multiplied by each fold's `scales`."""
         # Fewer free terms and more observed entries can only raise the curvature.
         shared = loss.free[:1, :, np.all(loss.free == loss.free[:1], axis=(0, 1))]
         plain, vectors, values = SquaredLoss(loss.targets, loss.folds, shared), [], []
         for fold in range(len(loss.weights)):
             checkpoint()
-            matrix = weighted_rows(design, plain, fold)[1]
-            matrix *= pick(scales, np.array([fold]))
+            matrix = weighted_rows(design, plain, fold, scales)[1]
             tall = matrix.shape[0] >= matrix.shape[1]
             squares, basis = eigh(matrix.T @ matrix if tall else matrix @ matrix.T)
             keep = squares > 1e-14 * squares[-1]
@@ -145,5 +143,5 @@ class Admm(Method):
             scales = (1.0 if working.multiplier is None else working.multiplier) / np.sqrt(metric)
             rest, loss = float(np.max(working.quadratic.ceiling / metric)), working.problem.loss
             with blas_takes_cores():
-                self._spectrum = key, Spectrum.of(working.design, loss, scales[..., 0], rest)
+                self._spectrum = key, Spectrum.of(working.design, loss, scales, rest)
         return job.iterate(Splitting(smooth, term, job.iterates, self._spectrum[1]), steps)

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse.linalg import LinearOperator, cg
 
-from tenreg.losses.batch import pick
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.spectral import inverse_root
 from tenreg.problem.smooth import weighted_rows
@@ -46,9 +45,7 @@ class VarianceSteps(Iteration):
         levels = norm.block_costs(unit.reshape(self.coef.shape))
         self.runs = np.empty(len(levels), dtype=object)
         for at, fold in enumerate(smooth.folds):
-            rows, X = weighted_rows(working.design, loss, fold)
-            if working.multiplier is not None:
-                X *= pick(working.multiplier, smooth.folds[[at]])[..., 0]
+            rows, X = weighted_rows(working.design, loss, fold, working.multiplier)
             data = X.astype(dtype), loss.target_image[fold, rows].astype(dtype)
             self.runs[at] = _newton(*data, levels[at], lengths[at] / levels[at])
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from tenreg.interruption import checkpoint
-from tenreg.losses.batch import pick
 from tenreg.losses.squared import SquaredLoss
 from tenreg.numerics.arrays import inner
 from tenreg.numerics.spectral import svd
@@ -71,9 +70,9 @@ def _least_squares(problem: Problem, loss: SquaredLoss, ridges: np.ndarray) -> I
     for fold in range(len(folds)):
         checkpoint()
         for group in groups:
-            rows, matrix = weighted_rows(problem.design, loss, fold, group.start)
-            if problem.multiplier is not None:
-                matrix *= pick(problem.multiplier, folds[[fold]])[..., 0]
+            rows, matrix = weighted_rows(
+                problem.design, loss, fold, problem.multiplier, group.start
+            )
             left, values, right = svd(matrix := problem.confine(matrix))
             keep = values > max(matrix.shape) * np.finfo(float).eps * values.max(initial=0.0)
             along = left[:, keep].T @ loss.target_image[fold, rows, group]

@@ -13,12 +13,6 @@ MAX_EXACT_SIDE = 500
 ROWS_PER_PIECE = 256
 
 
-def dense_norm(matrix: np.ndarray) -> float:
-    """Return the largest singular value, through the smaller Gram matrix."""
-    gram = matrix.T @ matrix if matrix.shape[0] >= matrix.shape[1] else matrix @ matrix.T
-    return float(np.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0.0)))
-
-
 def leading_direction(
     matrix: sparse.csr_array, known: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:

@@ -7,10 +7,9 @@ import numpy as np
 from scipy import linalg
 
 from tenreg.designs.cells import PairCells, sample_product
-from tenreg.numerics.spectral import svd
+from tenreg.numerics.spectral import spectral_norms, svd
 from tenreg.solvers.pairs.spectrum import (
     MAX_PROVABLE_SIDE,
-    dense_norm,
     leading_direction,
     prove_norm,
 )
@@ -122,7 +121,7 @@ class DensePairTerm(AbstractPairTerm):
         self._before, self._now = self._now, self._trial
 
     def quick_norm(self, correlation: np.ndarray) -> float:
-        return dense_norm(self.cells.as_dense(correlation))
+        return float(spectral_norms(self.cells.as_dense(correlation)))
 
 
 class FactoredPairTerm(AbstractPairTerm):
@@ -170,7 +169,7 @@ class FactoredPairTerm(AbstractPairTerm):
         self._basis = self._resized(self._trial_basis, len(move.to.values))
 
     def quick_norm(self, correlation: np.ndarray) -> float:
-        return dense_norm(self.cells.as_sparse(correlation) @ self._basis)
+        return float(spectral_norms(self.cells.as_sparse(correlation) @ self._basis))
 
     def estimated_norm(self, correlation: np.ndarray) -> float:
         # The direction stays in the basis, so that the next step can use what was missed.

@@ -1,0 +1,52 @@
+"""What the losses of counts and of survival share: a rate that is the prediction's exponential."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import xlogy
+
+from tenreg.losses.base import Loss
+from tenreg.numerics.arrays import Array, at_least, like, namespace
+
+# Larger means are cut off before they overflow.
+MOST_LOG = 40.0
+
+
+@dataclass(frozen=True)
+class LogLinearLoss(Loss):
+    """Half the Poisson deviance: ``exp(f) - y f``, less its minimum over f."""
+
+    is_below_pearson = True
+
+    @staticmethod
+    def mean(f: Array) -> Array:
+        xp = namespace(f)
+        return xp.exp(xp.minimum(f, like(MOST_LOG, f)))
+
+    def value(self, f: Array, y: Array) -> Array:
+        logs = namespace(y).log(at_least(y, 1e-37))
+        return at_least(self.mean(f) - y * (f + 1 - logs), 0.0)
+
+    def derivatives(self, f: Array, y: Array) -> tuple[Array, Array]:
+        fitted = self.mean(f)
+        return fitted - y, fitted
+
+    def conjugate(self, u: np.ndarray, y: np.ndarray) -> np.ndarray:
+        fitted = np.maximum(u + y, 0.0)
+        return xlogy(fitted, fitted) - xlogy(y, y) - u
+
+    @cached_property
+    def typical_curvature(self) -> float:
+        return float(np.mean(self.weights * self.targets) * len(self.targets)) or 1.0
+
+    @cached_property
+    def surrogate(self) -> np.ndarray:
+        return self.whole().empty_residual()
+
+    def refit_shares(
+        self, convex: np.ndarray, refitted: np.ndarray, freedom: np.ndarray
+    ) -> np.ndarray:
+        """Hold back refits with too few events, which could send the other rates to zero."""
+        events = np.sum((self.weights > 0) & (self.targets > 0), axis=(1, 2))
+        return 1.0 * (events >= 2 * freedom)
