@@ -16,20 +16,21 @@ watch: [README.md, CHANGELOG.md, src]
 
 nav:
   - Start: index.md
-  - Choosing a penalty: penalties.md
-  - Tuning and accuracy: choosing.md
-  - Tests, intervals and evaluation: inference.md
-  - Counts, survival and outliers: losses.md
-  - Worked examples:
+  - Arrays:
       - Images, spectra and EEG: studies.md
+      - Tests, intervals and evaluation: inference.md
+      - Choosing a penalty: penalties.md
+      - Counts, survival and outliers: losses.md
+      - Tuning and accuracy: choosing.md
+  - Series and tables:
       - Macro panels: forecasting.md
       - Ratings and long tables: long-tables.md
-      - Data sets: datasets.md
   - Files and commands:
       - Command line: command-line.md
       - Data files: files.md
       - Model files: model-files.md
       - Plots and reports: plots.md
+      - Sample data: datasets.md
   - Scale:
       - Large data: large-data.md
       - Speed: speed.md

@@ -48,22 +48,22 @@ def ar4(past, steps):
     return np.column_stack([AutoReg(one, 4).fit().forecast(steps) for one in np.asarray(past).T])
 
 
-def one_step(paths):
+def one_step(options):
     """Tune and fit anew at every origin. Errors are on the scale of the periods before 2020."""
-    quarterly = panel(paths.panels, "fredqd20_transformed")
+    quarterly = panel(options.panels, "fredqd20_transformed")
     cases = [
-        ("macro20", panel(paths.panels, "macro20"), 60),
+        ("macro20", panel(options.panels, "macro20"), 60),
         ("FRED-QD, 20 series, to 2019", quarterly[:"2019"], 60),
         ("The same, 2022 to 2025", quarterly, 14),
     ]
-    if paths.fred:
-        others = fred(paths.fred, "quarterly").drop(
+    if options.fred:
+        others = fred(options.fred, "quarterly").drop(
             columns=[*quarterly, "NONBORRES"], errors="ignore"
         )
         cases += [
             ("20 other series, to 2019", some(others, 20, 101)[:"2019"], 60),
             ("The same, 2022 to 2025", some(others, 20, 101), 14),
-            ("FRED-MD, 20 series", some(fred(paths.fred, "monthly"), 20, 101), 60),
+            ("FRED-MD, 20 series", some(fred(options.fred, "monthly"), 20, 101), 60),
         ]
     table("Panel", "Origins", "AR(4)", "SparseVAR", "Ratio", "Standard error")
     for name, series, count in cases:
@@ -89,12 +89,12 @@ def airline(past, period, steps):
         return np.exp(np.column_stack([fit.forecast(steps) for fit in fits]))
 
 
-def seasonal(paths):
-    employment = panel(paths.panels, "us_employment_nsa")
+def seasonal(options):
+    employment = panel(options.panels, "us_employment_nsa")
     cases = [
         ("US employment, 2014 to 2019", employment, 12, 12, range(297, 346, 12)),
         ("US employment, 2000 to 2014", employment, 12, 12, range(120, 289, 12)),
-        ("Flights a day", panel(paths.panels, "nyc_daily_flights"), 7, 14, range(140, 351, 14)),
+        ("Flights a day", panel(options.panels, "nyc_daily_flights"), 7, 14, range(140, 351, 14)),
     ]
     table("Panel", "Steps", "Origins", "Airline model", "SparseVAR")
     for name, series, period, steps, origins in cases:
@@ -104,15 +104,15 @@ def seasonal(paths):
         row(name, steps, len(origins), percent_error(peer, outcomes), percent_error(ours, outcomes))
 
 
-def growth(paths):
+def growth(options):
     """Score the eighth step, for the series that have at least doubled."""
-    levels = panel(paths.panels, "fredqd20_levels")
+    levels = panel(options.panels, "fredqd20_levels")
     cases = [
         ("FRED-QD, 20 series, to 2019", levels[:"2019"], range(180, 237, 4)),
         ("The same, to 2025", levels, range(238, 259, 2)),
     ]
-    if paths.fred:
-        others = fred(paths.fred, "quarterly", transform=False).drop(
+    if options.fred:
+        others = fred(options.fred, "quarterly", transform=False).drop(
             columns=levels, errors="ignore"
         )
         cases += [("20 other series, to 2019", some(others, 20, 101)[:"2019"], range(176, 233, 4))]
@@ -142,16 +142,18 @@ def coverage_row(name, shares):
     row(name, len(shares), *(f"{100 * one:.1f}" for one in cells))
 
 
-def coverage(paths):
+def coverage(options):
     names = "macro20", "fredqd20_transformed", "fredqd20_levels", "us_employment_nsa"
-    cases = {name: panel(paths.panels, name) for name in (*names, "nyc_daily_flights")}
-    cases["famafrench_10x10, 20 series"] = some(panel(paths.panels, "famafrench_10x10"), 20, 0)
-    if paths.fred:
-        levels = fred(paths.fred, "monthly", transform=False)
+    cases = {name: panel(options.panels, name) for name in (*names, "nyc_daily_flights")}
+    cases["famafrench_10x10, 20 series"] = some(panel(options.panels, "famafrench_10x10"), 20, 0)
+    if options.fred:
+        levels = fred(options.fred, "monthly", transform=False)
         cases["FRED-MD levels, 20 series"] = some(levels, 20, 101)
     table("Panel", "Origins", "90%: step 1", "4", "12", "50%: step 1", "99%: step 1", "12")
     for name, series in cases.items():
-        origins = np.unique(np.linspace(len(series) // 2, len(series) - 12, 130).astype(int))
+        origins = np.unique(
+            np.linspace(len(series) // 2, len(series) - 12, options.origins).astype(int)
+        )
         coverage_row(name, [inside(series[:t], series[t : t + 12]) for t in origins])
 
 
@@ -185,20 +187,20 @@ def process(kind, rows, count, seed):
 NOISES = "Gaussian", "persistent", "changing variances", "heavy tails", "a common shock"
 
 
-def simulated_coverage(_):
+def simulated_coverage(options):
     table("Process", "Runs", "90%: step 1", "4", "12", "50%: step 1", "99%: step 1", "12")
     for kind in (*NOISES, "growing", "growing and seasonal"):
-        runs = (process(kind, 212, 8, seed)[1] for seed in range(100))
+        runs = (process(kind, 212, 8, seed)[1] for seed in range(options.runs))
         coverage_row(kind, [inside(series[:200], series[200:]) for series in runs])
 
 
-def bands(_):
+def bands(options):
     """Also count the runs in which any absent link is called significant."""
     table("Process", "Series", "Rows", "Step 1", "4", "12", "12, above 0.01", "False links")
     sizes = [(kind, 4, 200) for kind in NOISES] + [("Gaussian", 3, 80), ("Gaussian", 20, 200)]
     for kind, count, rows in sizes:
         hits, large, alarms = [], [], []
-        for seed in range(200):
+        for seed in range(options.runs):
             matrix, series = process(kind, rows, count, seed)
             model = SparseVAR().fit(series.to_numpy())
             true = np.array([np.linalg.matrix_power(matrix, step) for step in range(13)])
@@ -255,8 +257,8 @@ def cost(series, lags):
 def main():
     runs = one_step, seasonal, growth, coverage, simulated_coverage, bands, matrices
     cases = {run.__name__: run for run in runs} | {
-        "usual": lambda paths: cost(panel(paths.panels, "fredqd20_levels"), "auto"),
-        "long": lambda paths: paths.fred and cost(fred(paths.fred, "monthly"), 12),
+        "usual": lambda options: cost(panel(options.panels, "fredqd20_levels"), "auto"),
+        "long": lambda options: options.fred and cost(fred(options.fred, "monthly"), 12),
         "wide": lambda _: cost(wide_panel(), 4),
     }
     parser = argparse.ArgumentParser(
@@ -264,6 +266,8 @@ def main():
     )
     parser.add_argument("panels", type=Path)
     parser.add_argument("--fred", type=Path)
+    parser.add_argument("--origins", type=int, default=130, help="for coverage on real panels")
+    parser.add_argument("--runs", type=int, default=200, help="for simulated coverage and bands")
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
     arguments = parser.parse_args()
     for name in arguments.only:
