@@ -10,6 +10,7 @@ import resource
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
@@ -40,6 +41,7 @@ def run(
     calls: int,
     limit: float,
 ) -> None:
+    os.setpgid(0, 0)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     problem = Problem.load(Path(data))
     warm_up, _ = prepare(problem.miniature(), 1e-3, mode, threads)
@@ -64,7 +66,12 @@ def serve(solver: str) -> None:
     for line in sys.stdin:
         job = get_context("fork").Process(target=run, args=(prepare,), kwargs=json.loads(line))
         job.start()
-        job.join()
+        try:
+            job.join()
+        finally:
+            # A stopped solver's own processes, such as R, would slow every later run.
+            with suppress(ProcessLookupError):
+                os.killpg(job.pid, signal.SIGKILL)
         print(job.exitcode, flush=True)
 
 
