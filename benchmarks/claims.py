@@ -136,7 +136,8 @@ def refit_case(name: str, seed: int) -> tuple[Any, np.ndarray]:
     y, model = np.tensordot(X, coef, axes) + noise, tr.TensorRegression
     if "classes" in name:
         y, model = y - noise + np.random.default_rng(seed).logistic(size=n) > 0, tr.TensorClassifier
-    return model(penalty, debias=True).fit(X, y, **extras), coef
+    # Where X is a matrix, `coef_` has a row for each response.
+    return model(penalty, debias=True).fit(X, y, **extras), coef.T if X.ndim == 2 else coef
 
 
 def coefficients(runs: int, folder: Path | None) -> Iterator[list]:
