@@ -190,7 +190,7 @@ NOISES = "Gaussian", "persistent", "changing variances", "heavy tails", "a commo
 def simulated_coverage(options):
     table("Process", "Runs", "90%: step 1", "4", "12", "50%: step 1", "99%: step 1", "12")
     for kind in (*NOISES, "growing", "growing and seasonal"):
-        runs = (process(kind, 212, 8, seed)[1] for seed in range(options.runs))
+        runs = (process(kind, 212, 8, seed)[1] for seed in range(options.runs or 100))
         coverage_row(kind, [inside(series[:200], series[200:]) for series in runs])
 
 
@@ -200,7 +200,7 @@ def bands(options):
     sizes = [(kind, 4, 200) for kind in NOISES] + [("Gaussian", 3, 80), ("Gaussian", 20, 200)]
     for kind, count, rows in sizes:
         hits, large, alarms = [], [], []
-        for seed in range(options.runs):
+        for seed in range(options.runs or 200):
             matrix, series = process(kind, rows, count, seed)
             model = SparseVAR().fit(series.to_numpy())
             true = np.array([np.linalg.matrix_power(matrix, step) for step in range(13)])
@@ -267,7 +267,7 @@ def main():
     parser.add_argument("panels", type=Path)
     parser.add_argument("--fred", type=Path)
     parser.add_argument("--origins", type=int, default=130, help="for coverage on real panels")
-    parser.add_argument("--runs", type=int, default=200, help="for simulated coverage and bands")
+    parser.add_argument("--runs", type=int, help="100 for simulated coverage, and 200 for bands")
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
     arguments = parser.parse_args()
     for name in arguments.only:
