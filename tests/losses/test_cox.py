@@ -1,5 +1,6 @@
 """Survival times."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,3 +86,53 @@ def test_every_form_of_y_gives_the_same_fit(y):
 def test_bad_responses(y, message):
     with pytest.raises(ValueError, match=message):
         tr.TensorRegressionCV(loss="cox").fit(X, y)
+
+
+def site_where(kind, n=80):
+    """Return survival data, and the indicator of a site whose hazard ratio has no finite fit."""
+    y = Y[:n] + [0, 1]
+    site = np.isin(np.arange(n), np.flatnonzero(y[:, 0] == (kind == "first to die"))[:5])
+    y[site, 1] *= 1e-4 if kind == "first to die" else 1
+    return X[:n], y, 1.0 * site[:, None]
+
+
+@pytest.mark.parametrize("kind", ["no events", "first to die"])
+@pytest.mark.parametrize("tol", [1e-3, 1e-9])
+def test_a_site_without_a_finite_hazard_ratio_gets_one_more_usual_sample(kind, tol):
+    X, y, site = site_where(kind)
+    model = tr.TensorRegression(alpha=0.05, loss="cox", tol=tol).fit(X, y, confounders=site)
+    coef, effect = cp.Variable(6), cp.Variable(1)
+    risks = X @ coef + site @ effect
+    prior = y[:, 0].mean() / np.where(site[:, 0], 5, 75)
+    total = sum(cp.log_sum_exp(risks[y[:, 1] >= time]) for time in y[y[:, 0] > 0, 1])
+    total += prior.sum() * cp.log_sum_exp(risks) - (y[:, 0] + prior) @ risks
+    problem = cp.Problem(cp.Minimize(total / 80 + 0.05 * cp.norm1(coef)))
+    least = problem.solve(cp.CLARABEL)
+    np.testing.assert_allclose(model.confounder_coef_.ravel(), effect.value, atol=0.03)
+    coef.value, effect.value = model.coef_, model.confounder_coef_.ravel()
+    assert problem.objective.value - least <= (model.dual_gap_ + 1e-8) * least
+
+
+def test_a_site_with_one_event_does_not_spoil_the_held_out_error():
+    X, y, site = site_where("no events")
+    site[np.argmax(y[:, 0])] = 1
+    plain, adjusted = (
+        tr.TensorRegressionCV(tr.L1(), loss="cox").fit(X, y, confounders=own)
+        for own in (None, site)
+    )
+    assert adjusted.expected_error_ == pytest.approx(plain.expected_error_, abs=0.05)
+    assert np.array_equal(adjusted.event_times_, plain.event_times_)
+
+
+def test_a_strong_confounder_that_does_not_order_the_events_is_left_alone():
+    score = np.where(np.arange(300) == Y[:, 1].argmax(), -100, X[:, 0])
+    ours = tr.TensorRegression(alpha=10.0, loss="cox").fit(X, Y, confounders=score)
+    theirs = PHReg(Y[:, 1], score[:, None], Y[:, 0], ties="breslow").fit()
+    np.testing.assert_allclose(ours.confounder_coef_.ravel(), theirs.params, rtol=1e-5)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+def test_a_covariate_that_orders_all_events_has_a_finite_refit(weight):
+    y, penalty = np.c_[np.ones(60), np.exp(-X[:60, 0])], tr.L1(weights=[weight, 1, 1, 1, 1, 1])
+    model = tr.TensorRegression(penalty, alpha=0.1, loss="cox", debias=True).fit(X[:60], y)
+    assert model.converged_ and 2 < model.coef_[0] < 10

@@ -142,6 +142,31 @@ def test_an_unpenalized_block_that_separates_gives_finite_odds(penalty, classes)
     assert np.abs(model.decision_function(X)).max() < 20
 
 
+def test_a_non_negative_mean_that_separates_gives_finite_odds():
+    X = np.random.default_rng(0).standard_normal((60, 4, 5))
+    y = X.sum(axis=(1, 2)) > 0
+    model = tr.TensorClassifier(tr.NonNegative(tr.TotalVariation()), alpha=0.05).fit(X, y)
+    assert model.converged_ and model.score(X, y) > 0.9
+    assert np.abs(model.decision_function(X)).max() < 20
+
+
+@pytest.mark.parametrize("loss", ["poisson", "cox"])
+def test_a_marker_whose_carriers_have_no_events_keeps_its_convex_coefficient(loss):
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((100, 6)) < 0.3)
+    y = np.c_[1 - X[:, 0], rng.exponential(1, 100)] if loss == "cox" else 3 - 3 * X[:, 0]
+    model = tr.TensorRegression(alpha=0.1, loss=loss, debias=True).fit(X, y)
+    assert model.coef_[0] == model.convex_coef_[0] and -5 < model.coef_[0] < 0
+
+
+def test_a_huge_rate_ratio_that_the_counts_show_is_refitted():
+    X = 1.0 * (np.random.default_rng(0).random((60, 6)) < 0.5)
+    y = 2 * np.exp(12 * X[:, 0])
+    model = tr.TensorRegression(alpha=0.9 * tr.alpha_max(X, y, tr.L1(), loss="poisson"))
+    model.set_params(loss="poisson", debias=True).fit(X, y)
+    assert model.coef_[0] == pytest.approx(12, abs=1e-3)
+
+
 def test_an_unpenalized_block_of_one_class_that_separates_gives_finite_odds():
     X = np.random.default_rng(0).standard_normal((60, 5))
     y, weights = np.where(X[:, 0] > 0.5, 2, X[:, 1] > 0), np.ones((5, 3))

@@ -163,7 +163,7 @@ def _cox_sandwich(
     parts, hessian = loss.influences(f, np.delete(features, basis.shape[1], axis=1))
     root, moves, is_unknown = _inverse_root(hessian, basis)
     scores = np.array([parts[own].sum(axis=0) for own in members(labels)]) @ root
-    events, units = np.count_nonzero(loss.weights * loss.targets), len(scores)
+    events, units = np.count_nonzero(loss.weights * loss.events), len(scores)
     left = max(events - root.shape[1], 1)
     spread = np.linalg.norm(moves @ scores.T, axis=1) * np.sqrt(units / (units - 1)) * events / left
     return moves @ scores.sum(axis=0), np.where(is_unknown, np.inf, spread), left

@@ -17,11 +17,21 @@ from tenreg.numerics.spectral import svd
 # The top singular value of noise explains up to twice its share of parameters, so the usual
 # price of 2 admits spurious ranks. 8/3 is the optimal hard threshold (Gavish and Donoho 2014).
 PRICE_PER_PARAMETER = 8 / 3
+# Newton's method spreads log odds or log rates so far if it has nowhere to stop, and seldom else.
+SUSPECT_SPREAD = 20
 
 
 def first_position(is_wrong: np.ndarray) -> tuple[int, ...] | None:
     """Return where an array is first true, if it is anywhere."""
     return tuple(np.argwhere(is_wrong)[0].tolist()) if is_wrong.any() else None
+
+
+def can_only_rise(margins: np.ndarray) -> bool:
+    """Say whether some combination of the columns is positive in a row and negative in none."""
+    from scipy.optimize import linprog
+
+    best = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
+    return bool(best.fun < -1e-6)
 
 
 @dataclass(frozen=True)
@@ -241,12 +251,17 @@ class Loss(ABC):
         """Return the loss of the one fold that trains on all the samples."""
         return replace(self, folds=Folds.whole(self.folds.weights))
 
+    @property
+    def leverage(self) -> np.ndarray:
+        """Each row's on the free terms, among all the samples, as ``(rows, 1 or responses)``."""
+        return np.sum(self.whole().free_basis[0][0] ** 2, axis=2).T
+
     def softened(self, usual: np.ndarray) -> np.ndarray:
         """Return the targets, moved toward the `usual` by each row's leverage (Firth 1993).
 
         A level of a confounder then counts as if it had one more sample of the usual kind.
         """
-        leverage = np.sum(self.whole().free_basis[0][0] ** 2, axis=2).T
+        leverage = self.leverage
         if self.couples_responses:
             leverage = leverage.max(axis=1, keepdims=True)
         return (self.targets + leverage * usual) / (1 + leverage)

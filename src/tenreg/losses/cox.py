@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tenreg.losses.base import SUSPECT_SPREAD, can_only_rise
 from tenreg.losses.batch import LossBatch, NewtonBatch, eliminate, pick
 from tenreg.losses.log_linear import LogLinearLoss
 from tenreg.losses.scores import survival_scores
@@ -17,6 +18,8 @@ from tenreg.numerics.arrays import Array, divide, largest, like, to_numpy, total
 
 # Predictions that span more than this need a wider range of exponents than float64 has.
 DOUBLE_RANGE = 600
+# A refit that has no finite optimum outruns the wider range too.
+LEAST_LOG = 0.9 * float(np.log(np.finfo(np.longdouble).tiny))
 # A step that moves a risk further than this is given a steep curvature, which cuts it short.
 LONGEST_STEP, STEEP = 20, 100
 FEWEST_HELD_OUT = 5
@@ -30,6 +33,8 @@ class RiskSets:
         ordered = times[self._order]
         self._until = np.searchsorted(ordered, times, "right") - 1
         self._since = len(times) - 1 - np.searchsorted(ordered, times)
+        #: A row at whose time everyone is at risk.
+        self.first = self._order[:1]
 
     def earlier(self, values: np.ndarray) -> np.ndarray:
         """Sum, for each row, over those whose time is not after its own."""
@@ -60,9 +65,13 @@ class Hazard(NamedTuple):
 
 @dataclass(frozen=True)
 class CoxLoss(LogLinearLoss):
-    """Targets are one for an event and zero for censoring, at `times`."""
+    """Targets are one for an event and zero for censoring, at `times`.
+
+    They include `prior`, if there is one: a fraction of an event for each row, at the first time.
+    """
 
     times: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    prior: np.ndarray | None = None
 
     error_name = "partial likelihood loss"
     takes_times, curvature_rate = True, 2.0
@@ -77,7 +86,7 @@ class CoxLoss(LogLinearLoss):
         return loss
 
     def check_held_out(self, rows: np.ndarray) -> None:
-        if (events := np.count_nonzero(self.targets[rows])) < FEWEST_HELD_OUT:
+        if (events := np.count_nonzero(self.events[rows])) < FEWEST_HELD_OUT:
             raise ValueError(
                 f"Cross-validation needs {FEWEST_HELD_OUT} events to hold out; got {events}."
             )
@@ -87,22 +96,60 @@ class CoxLoss(LogLinearLoss):
         """The samples that are at risk at each one's time."""
         return RiskSets(self.times)
 
+    @cached_property
+    def events(self) -> np.ndarray:
+        return self.targets if self.prior is None else np.round(self.targets - self.prior)
+
+    def events_by_time(self, weights: np.ndarray) -> np.ndarray:
+        """Return the weighted targets, each in a row that has its time."""
+        events = weights * self.events
+        if self.prior is not None:
+            events[:, self.sets.first] += np.sum(weights * self.prior, axis=1, keepdims=True)
+        return events
+
+    def with_finite_optimum(self) -> Self:
+        """Add a prior if the free terms put every event above all who are then at risk.
+
+        A level of a confounder then counts as if it had one more sample, of the usual outcome.
+        """
+        if self.free.shape[2] < 2 or self.prior is not None:
+            return self
+        suspects = np.ptp(self.empty_predictions(), axis=(1, 2)) > SUSPECT_SPREAD
+        if not any(self._is_ordered(shares > 0) for shares in self.folds.shares[suspects]):
+            return self
+        prior = self.leverage * (self.whole().folds.shares @ self.targets)
+        return replace(self, targets=self.targets + prior, prior=prior)
+
+    def _is_ordered(self, rows: np.ndarray) -> bool:
+        free, times, is_event = self.free[0, rows], self.times[rows], self.events[rows, 0] > 0
+        free = divide(free, np.abs(free).max(axis=0))
+        events = free[is_event][np.argsort(times[is_event])]
+        # It is enough that each event is above the next, and each row below the last one it saw.
+        seen = np.searchsorted(np.sort(times[is_event]), times, "right")
+        below_last = events[seen[seen > 0] - 1] - free[seen > 0]
+        return can_only_rise(np.vstack([events[:-1] - events[1:], below_last]))
+
     def hazard(self, f: np.ndarray, weights: np.ndarray) -> Hazard:
         """Return the baseline hazard that suits the predictions best."""
         top = np.where(weights > 0, f, -np.inf).max(axis=1, keepdims=True).astype(float)
         logs = (f - top) * (weights > 0)
-        logs = logs.astype(np.longdouble) if logs.min() < -DOUBLE_RANGE else logs
+        if logs.min() < -DOUBLE_RANGE:
+            logs = np.maximum(logs, LEAST_LOG).astype(np.longdouble)
         risks = weights * np.exp(logs)
         at_risk = self.sets.later(risks)
-        jumps = divide(weights * self.targets, at_risk)
+        jumps = divide(self.events_by_time(weights), at_risk)
         return Hazard(risks, at_risk, jumps, self.sets.earlier(jumps), top)
 
     def timing(self, hazard: Hazard, weights: np.ndarray) -> np.ndarray:
         """Return what the Poisson loss leaves out: minus the log share of an event's own time."""
-        events = weights * self.targets
+        events = self.events_by_time(weights)
         tied = self.sets.earlier(events) + self.sets.later(events) - events.sum(1, keepdims=True)
-        odds = divide(hazard.cumulative * hazard.at_risk, np.maximum(tied, events))
-        return self.targets * np.log(np.maximum(odds, 1.0)).astype(float, copy=False)
+        per_event = divide(hazard.at_risk, np.maximum(tied, events))
+        timing = self.events * np.log(np.maximum(hazard.cumulative * per_event, 1.0))
+        if self.prior is not None:
+            odds = hazard.cumulative * per_event[:, self.sets.first]
+            timing += self.prior * np.log(np.maximum(odds, 1.0))
+        return timing.astype(float, copy=False)
 
     def means_at_risk(self, hazard: Hazard, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the columns' mean in each row's risk set, and the mean of those up to its time."""
@@ -114,14 +161,17 @@ class CoxLoss(LogLinearLoss):
         hazard = self.hazard(f, self.weights)
         (now,), (so_far,) = self.means_at_risk(hazard, columns)
         expected = (hazard.risks * hazard.cumulative)[0] * (columns - so_far)
-        scores = self.weights[0] * self.targets * (columns - now) - expected
+        scores = self.weights[0] * self.events * (columns - now) - expected
+        if self.prior is not None:
+            scores += self.weights[0] * self.prior * (columns - now[self.sets.first])
         return scores.astype(float), (columns.T @ expected).astype(float)
 
     def baseline(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the times of events, and the log cumulative hazard by then at zero risk."""
-        events = np.flatnonzero(self.weights * self.targets)
+        events = np.flatnonzero(self.weights * self.events)
         times, first = np.unique(self.times[events], return_index=True)
-        return times, self.hazard(f[None], self.weights).logs[0, events[first], 0]
+        hazard = replace(self, targets=self.events, prior=None).hazard(f[None], self.weights)
+        return times, hazard.logs[0, events[first], 0]
 
     def shifted(self, f: np.ndarray) -> np.ndarray:
         return f + self.hazard(f, self.weights).logs
@@ -151,14 +201,15 @@ class CoxLoss(LogLinearLoss):
 
     @cached_property
     def strata(self) -> np.ndarray:
-        return self.targets[:, 0].astype(int)
+        return self.events[:, 0].astype(int)
 
     @property
     def measured(self) -> np.ndarray:
-        return np.column_stack([self.targets, self.times])
+        return np.column_stack([self.events, self.times])
 
     def on_rows(self, rows: np.ndarray, weights: np.ndarray) -> Self:
-        return replace(super().on_rows(rows, weights), times=self.times[rows])
+        prior = None if self.prior is None else self.prior[rows]
+        return replace(super().on_rows(rows, weights), times=self.times[rows], prior=prior)
 
     def batch(self, folds: np.ndarray, reference: Array) -> LossBatch:
         return CoxBatch(self, folds, reference)
@@ -196,7 +247,7 @@ class CoxBatch(NewtonBatch):
 
     def hessian(self, columns: np.ndarray) -> np.ndarray:
         hazard, both = self.hazard, np.hstack([self.basis[0, 0], columns])
-        events = (self.shares * self.loss.targets)[0]
+        events = self.loss.events_by_time(self.shares)[0]
         # Running sums are several times faster along the rows of an array, so columns go first.
         sums = self.loss.sets.later(both.T[..., None] * hazard.risks)[:, events[:, 0] > 0, 0].T
         means = like(sums * divide(np.sqrt(events), hazard.at_risk[0])[events[:, 0] > 0], both)
@@ -212,7 +263,7 @@ class CoxBatch(NewtonBatch):
         steep = STEEP * total(self.shares * change.astype(float) ** 2)
         change = change.astype(float) * is_short[:, None, None]
         growth = divide(self.loss.sets.later(hazard.risks * np.expm1(change)), hazard.at_risk)
-        rise = self.shares * self.loss.targets * np.log1p(growth)
+        rise = self.loss.events_by_time(self.shares) * np.log1p(growth)
         rise -= hazard.risks * hazard.cumulative * change
         return np.where(is_short, 2 * np.maximum(total(rise), 0.0), steep)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from tenreg.losses.base import Loss
-from tenreg.numerics.arrays import Array, at_least, like, namespace
+from tenreg.numerics.arrays import Array, at_least, largest, like, namespace
 
 # Larger means are cut off before they overflow.
 MOST_LOG = 40.0
@@ -37,6 +37,11 @@ class LogLinearLoss(Loss):
         return xlogy(fitted, fitted) - xlogy(y, y) - u
 
     @cached_property
+    def events(self) -> np.ndarray:
+        """The targets that count as evidence for a refit."""
+        return self.targets
+
+    @cached_property
     def typical_curvature(self) -> float:
         return float(np.mean(self.weights * self.targets) * len(self.targets)) or 1.0
 
@@ -47,6 +52,16 @@ class LogLinearLoss(Loss):
     def refit_shares(
         self, convex: np.ndarray, refitted: np.ndarray, freedom: np.ndarray
     ) -> np.ndarray:
-        """Hold back refits with too few events, which could send the other rates to zero."""
-        events = np.sum((self.weights > 0) & (self.targets > 0), axis=(1, 2))
-        return 1.0 * (events >= 2 * freedom)
+        """Hold back refits that could send some rates to zero, or that did."""
+        events = np.sum((self.weights > 0) & (self.events > 0), axis=(1, 2))
+        widening = self._widest_gap(refitted) - self._widest_gap(convex)
+        return 1.0 * ((events >= 2 * freedom) & (widening <= 2 * np.log(self.folds.sizes)))
+
+    def _widest_gap(self, f: np.ndarray) -> np.ndarray:
+        """Return each fold's longest step between sorted predictions that no count pins down."""
+        counted = (self.weights > 0) & (self.events > 0)
+        top = np.where(self.weights > 0, f, -np.inf).max(axis=1, keepdims=True)
+        if not self.takes_times:
+            top = np.where(counted, f, top).min(axis=1, keepdims=True)
+        ordered = np.sort(np.where(self.weights > 0, np.minimum(f, top), top), axis=1)
+        return largest(np.diff(ordered, axis=1))

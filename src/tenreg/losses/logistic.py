@@ -7,13 +7,10 @@ from typing import Self
 import numpy as np
 from scipy.special import entr
 
-from tenreg.losses.base import Loss
+from tenreg.losses.base import SUSPECT_SPREAD, Loss, can_only_rise
 from tenreg.losses.batch import over_responses
 from tenreg.losses.scores import class_scores
 from tenreg.numerics.arrays import Array, at_least, divide, namespace
-
-# Newton's method passes these log-odds if the free terms separate the classes, and seldom else.
-SUSPECT_ODDS = 20
 
 
 def _odds(logits: Array) -> tuple[Array, Array]:
@@ -78,22 +75,18 @@ class LogisticLoss(Loss):
         if self.free.shape[2] < 2:
             return self
         logits = self.empty_predictions()
-        suspects = np.ptp(per_class(logits), axis=2).max(axis=1) > SUSPECT_ODDS
+        suspects = np.ptp(per_class(logits), axis=2).max(axis=1) > SUSPECT_SPREAD
         if not any(self._is_separated(shares > 0) for shares in self.folds.shares[suspects]):
             return self
         return replace(self, targets=self.softened(self.whole().folds.shares @ self.targets))
 
     def _is_separated(self, rows: np.ndarray) -> bool:
         """Say whether some free terms favour these rows' own classes and never another."""
-        from scipy.optimize import linprog
-
         present, codes = np.unique(self.strata[rows], return_inverse=True)
         free, classes = self.free[present % len(self.free)][:, rows], np.eye(len(present))
         free = divide(free, np.abs(free).max(axis=1, keepdims=True))
         margins = np.einsum("rkc,crt->rkct", classes[codes, None] - classes, free)
-        margins = margins.reshape(len(codes) * len(classes), -1)
-        best = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
-        return bool(best.fun < -1e-6)
+        return can_only_rise(margins.reshape(len(codes) * len(classes), -1))
 
     def refit_shares(
         self, convex: np.ndarray, refitted: np.ndarray, freedom: np.ndarray

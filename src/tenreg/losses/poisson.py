@@ -6,14 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from tenreg.losses.base import first_position
+from tenreg.losses.base import SUSPECT_SPREAD, first_position
 from tenreg.losses.log_linear import LogLinearLoss
 from tenreg.losses.scores import count_scores
 from tenreg.numerics.arrays import divide
 
 MOST_COUNT = 1e15
-# Newton's method ends so far below the typical prediction only if it has nowhere to stop.
-ENDLESS_FALL = 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class PoissonLoss(LogLinearLoss):
     def with_finite_optimum(self) -> Self:
         """Soften the counts of a response if a fold, or a level of a confounder, has only zeros."""
         fall = self.typical_prediction - self.empty_predictions()
-        endless = np.any((fall > ENDLESS_FALL) & (self.weights > 0), axis=(0, 1))
+        endless = np.any((fall > SUSPECT_SPREAD) & (self.weights > 0), axis=(0, 1))
         if not endless.any():
             return self
         softened = self.softened(self.means(self.typical_prediction + 0 * self.targets))

@@ -26,9 +26,12 @@ def held_null_space(problem: Problem, penalty: Penalty) -> Ties | None:
     labels = null.labels.reshape(problem.design.shape[1], -1)
     # Free terms take any sign, belong to one response each, and feel no ridge or smoothing.
     is_shared = sum(len(np.unique(own[own >= 0])) for own in labels.T) > null.count
+    return null if is_shared or _is_felt(problem, null) or (cone and not cone.is_signed) else None
+
+
+def _is_felt(problem: Problem, null: Ties) -> bool:
     some = null.spread(np.random.default_rng(0).random((1, null.count)))
-    is_felt = problem.quadratic.apply(some.reshape(1, *labels.shape)).any()
-    return null if is_shared or is_felt or (cone and not cone.is_signed) else None
+    return bool(problem.quadratic.apply(some.reshape(1, problem.design.shape[1], -1)).any())
 
 
 def with_best_means(
@@ -115,7 +118,7 @@ class Unpenalized:
         #: For each response, or for all alike, the columns that each free term adds up.
         self.groups: list[csr_array] = []
         null = penalty.null_space(problem.shape)
-        if null is None or held_null_space(problem, penalty):
+        if null is None or _is_felt(problem, null):
             return
         each = [
             Ties.numbered(own).basis for own in null.labels.reshape(problem.design.shape[1], -1).T
@@ -128,6 +131,11 @@ class Unpenalized:
         for response, own in enumerate(np.split(sums, np.cumsum(counts)[:-1], axis=1)):
             free[response, :, : own.shape[1]] = own
         loss = problem.loss.with_free(free).with_finite_optimum()
+        if held_null_space(problem, penalty):
+            # These directions stay among the coefficients, but need a finite optimum as much.
+            self.groups, loss = [], replace(loss, free=problem.loss.free)
+            if loss.targets is problem.loss.targets:
+                return
         self.problem = replace(problem, loss=loss, cache={})
 
     def restore(self, solution: Solution) -> Solution:
@@ -148,11 +156,12 @@ class Unpenalized:
 
 def empty_duals(problem: Problem, penalty: Penalty, *, exact: bool = True) -> np.ndarray:
     """Return each fold's dual norm of the gradient at the empty model; roughly unless `exact`."""
-    if null := held_null_space(problem, penalty):
+    problem, null = Unpenalized(problem, penalty).problem, held_null_space(problem, penalty)
+    if null:
         folds = np.arange(problem.n_folds)
         coef = with_best_means(problem, penalty, null, problem.zeros(), folds)
         correlation = problem.smooth(folds).evaluate(coef)[1]
     else:
-        correlation = Unpenalized(problem, penalty).problem.empty[1]
+        correlation = problem.empty[1]
     correlation = correlation.reshape(-1, *problem.shape)
     return largest(penalty.duals(correlation) if exact else penalty.quick_duals(correlation))
