@@ -15,6 +15,16 @@ from tenreg.losses.quadratic import Quadratic
 from tenreg.numerics.arrays import Array, inner, like, to_numpy
 
 
+def scaled_rows(
+    design: Design, rows: np.ndarray, multiplier: np.ndarray | None, fold: int
+) -> np.ndarray:
+    """Return a copy of some rows, with the columns on a fold's scales."""
+    matrix = design.rows(rows)
+    if multiplier is not None:
+        matrix *= pick(multiplier, np.array([fold]))[..., 0]
+    return matrix
+
+
 def weighted_rows(
     design: Design, loss: Loss, fold: int, multiplier: np.ndarray | None, response: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -22,11 +32,9 @@ def weighted_rows(
     roots, basis = loss.roots[fold].T, loss.free_basis[0][fold]
     roots, basis = roots[response % len(roots)], basis[response % len(basis)]
     rows = np.flatnonzero(roots)
-    matrix = design.rows(rows)
+    matrix = scaled_rows(design, rows, multiplier, fold)
     matrix *= roots[rows, None]
     matrix -= basis[rows] @ (basis[rows].T @ matrix)
-    if multiplier is not None:
-        matrix *= pick(multiplier, np.array([fold]))[..., 0]
     return rows, matrix
 
 

@@ -14,8 +14,8 @@ from scipy.linalg import blas, lapack
 from scipy.sparse import coo_array
 
 from tenreg.interruption import checkpoint
-from tenreg.losses.batch import pick
 from tenreg.numerics.arrays import divide
+from tenreg.problem.smooth import scaled_rows
 from tenreg.solvers import costs
 from tenreg.solvers.costs import Workload
 from tenreg.solvers.methods.base import Job, Method
@@ -49,9 +49,8 @@ class _Fold:
         self.rows = np.flatnonzero(loss.folds.shares[fold])
         self.loss = loss.on_rows(self.rows, loss.folds.shares[fold, self.rows])
         self.is_flat = loss.curvature_rate == np.inf
-        X, shares = working.design.rows(self.rows), loss.folds.shares[fold, self.rows, None]
-        if working.multiplier is not None:
-            X *= pick(working.multiplier, np.array([fold]))[..., 0]
+        X = scaled_rows(working.design, self.rows, working.multiplier, fold)
+        shares = loss.folds.shares[fold, self.rows, None]
         basis = loss.conditioned_free[fold, 0, self.rows]
         self.X = X - basis @ (basis.T @ (shares * X))
         self.trace = float(np.sum(shares * self.X**2)) or 1.0
