@@ -9,12 +9,12 @@ demo: $(VENV)/.installed
 
 # The tests run side by side, so each keeps to one BLAS thread.
 test: $(VENV)/.dev-installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto -m "not slow"
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
 # The Array API tests also run on PyTorch, which is too large for the dev extra.
 test-all: $(VENV)/.dev-installed
 	$(BIN)/python -m pip install --quiet --editable ".[torch]"
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from functools import cached_property
 from itertools import combinations, product
 
 import cvxpy as cp
@@ -137,7 +138,7 @@ def _breslow(risks, events, times, weights):
 
 
 class Reference:
-    """One problem: `minimum` solves it, and `objective` evaluates a fitted model on it."""
+    """One problem: `minimum` is its least value, and `objective` evaluates a fitted model on it."""
 
     def __init__(
         self,
@@ -236,6 +237,7 @@ class Reference:
             size = getattr(self.norm, "value", 0.0)
         return float(self.smooth.value + self.alpha * size)
 
+    @cached_property
     def minimum(self):
         problem = cp.Problem(
             cp.Minimize(self.smooth + self.alpha * self.norm), self.constraints + self.cones
@@ -271,6 +273,6 @@ class Reference:
 
 def assert_optimal(model, reference, within=1e-7):
     """The model is within `within` of CVXPY's minimum, and its gap does not understate that."""
-    best, ours = reference.minimum(), reference.objective(model)
+    best, ours = reference.minimum, reference.objective(model)
     assert abs(ours - best) <= within * best
     assert (ours - best) / ours <= model.dual_gap_ + 1e-12

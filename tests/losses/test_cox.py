@@ -90,7 +90,7 @@ def test_bad_responses(y, message):
 
 def site_where(kind, n=80):
     """Return survival data, and the indicator of a site whose hazard ratio has no finite fit."""
-    y = Y[:n] + [0, 1]
+    y = np.c_[Y[:n, 0], 1 + Y[:n, 1]]
     site = np.isin(np.arange(n), np.flatnonzero(y[:, 0] == (kind == "first to die"))[:5])
     y[site, 1] *= 1e-4 if kind == "first to die" else 1
     return X[:n], y, 1.0 * site[:, None]

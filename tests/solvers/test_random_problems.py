@@ -135,7 +135,7 @@ def test_random_problem(draw, seed):
     reference = Reference(
         X, y, penalty, alpha, weights=weights, ridge=ridge, intercept=intercept, classify=classify
     )
-    ours, best = reference.objective(fitted), reference.minimum()
+    ours, best = reference.objective(fitted), reference.minimum
     assert ours - best <= model.dual_gap_ * ours + 1e-11 * (1 + np.mean(np.square(y * 1.0)))
     assert model.converged_
 
@@ -160,5 +160,5 @@ def test_random_problem_under_another_loss(seed):
     assert model.fit(X * unit, y, weights, **offset).converged_ and model.summary()
     model.tensor_ *= unit
     reference = Reference(X, y, penalty, alpha, weights=weights, ridge=ridge, **own, **offset)
-    ours, best = reference.objective(model), reference.minimum()
+    ours, best = reference.objective(model), reference.minimum
     assert ours - best <= model.dual_gap_ * ours + 1e-10
