@@ -10,6 +10,7 @@ from tenreg.models.inputs.data import loss_type_for, prepare
 from tenreg.problem.dataset import Choice
 from tenreg.problem.problem import Settings
 from tenreg.solvers import dispatch
+from tenreg.solvers.methods import dual_newton
 from tenreg.solvers.working.working_set import WorkingSet
 
 NAMES = "l1", "slices", "fibers", "low-rank slices", "hierarchical", "crossed groups", "pairwise"
@@ -64,6 +65,19 @@ def test_each_method_reaches_the_optimum(method, data, penalty, monkeypatch):
     estimator = tr.TensorClassifier if classify else tr.TensorRegression
     model = estimator(penalty, alpha=alpha, tol=1e-9, **settings).fit(X, y)
     assert_optimal(model, Reference(X, y, penalty, alpha, classify=classify, **settings))
+
+
+def test_dual_newton_does_not_chase_rounding_from_an_optimal_start(monkeypatch):
+    solves, correction = [], dual_newton._Descent._correction
+    monkeypatch.setattr(dispatch, "METHODS", [dispatch.DualNewton])
+    monkeypatch.setattr(
+        dual_newton._Descent, "_correction", lambda *own: solves.append(1) or correction(*own)
+    )
+    # Without noise the path is straight, so that each start is exact.
+    X = np.random.default_rng(1).standard_normal((50, 12))
+    y, alphas = X[:, :3].sum(axis=1), np.geomspace(1e-4, 1e-9, 30)
+    path = tr.regularization_path(X, y, tr.L1(), alphas=alphas, loss="huber", huber_scale=1e-3)
+    assert path.dual_gaps.max() <= 1e-4 and len(solves) < 25 * len(alphas)
 
 
 def test_no_method_goes_untested():

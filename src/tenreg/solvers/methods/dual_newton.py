@@ -29,6 +29,8 @@ FEW_STEPS, MOST_STEPS = 4, 12
 # Newton's method then meets those pieces one by one, and gets so many times as many steps. So it
 # does where the curvature has no bound.
 ANCHOR, PATIENCE = 100.0, 7
+# The share of the dual objective that its digits cannot resolve.
+ROUNDING = 1e-13
 
 
 class _Point(NamedTuple):
@@ -108,6 +110,7 @@ class _Descent:
         """Return the coefficients after one step, or as they were if it was too long to find."""
         fold, length, at = self.fold, self.length / self.fold.trace, self._at(self.predictions)
         patience = PATIENCE if fold.is_flat or fold.loss.curvature_bound == np.inf else 1
+        fall = np.inf
         for count in range(patience * MOST_STEPS):
             checkpoint()
             miss = fold.X @ at.coef + fold.basis @ at.free - at.predictions
@@ -125,7 +128,10 @@ class _Descent:
             if (correction := self._correction(at.unshrunk, roots, felt)) is None:
                 break
             move = miss - correction
-            fall = np.vdot(felt, np.matvec(roots, move.reshape(felt.shape)))
+            before, fall = fall, np.vdot(felt, np.matvec(roots, move.reshape(felt.shape)))
+            # From a start that is optimal already, the steps only chase rounding errors.
+            if before <= fall <= ROUNDING * abs(at.objective):
+                break
             if not (new := self._line_search(at, move, fall)):
                 break
             at = new
@@ -180,7 +186,7 @@ class _Descent:
         while share > 1e-9:
             new = self._at(self.fold.loss.moved(at.predictions, share * move))
             rise = new.objective - at.objective
-            if rise <= 1e-13 * abs(at.objective) - 1e-4 * share * fall:
+            if rise <= ROUNDING * abs(at.objective) - 1e-4 * share * fall:
                 return new
             share *= min(0.5, max(0.1, share * fall / (2 * (rise + share * fall))))
         return None
