@@ -76,6 +76,18 @@ def test_the_unit_of_one_response_does_not_harm_another():
         assert np.array_equal(first > 0.5, coef > 0.5)
 
 
+def test_ridge_reaches_a_faint_noise_level():
+    rng = np.random.default_rng(1)
+    X, coef = rng.standard_normal((50, 12)), np.repeat([0.6, 0], [3, 9])
+    y = X @ coef + 1e-5 * rng.standard_normal(50)
+    model = tr.TensorRegressionCV(None, loss="huber").fit(X, y)
+    np.testing.assert_allclose(model.coef_, coef, atol=1e-4)
+    for ridge in (3e-4, 1e-4):
+        single = tr.TensorRegression(alpha=0, ridge=ridge, loss="huber", huber_scale=1e-3)
+        reference = Reference(X, y, tr.L1(), 0, ridge=ridge, loss="huber", huber_scale=1e-3)
+        assert_optimal(single.fit(X, y), reference)
+
+
 def test_a_constant_response():
     X, y, _ = contaminated(0)
     model = tr.TensorRegressionCV(loss="huber").fit(X, 0 * y + 3)

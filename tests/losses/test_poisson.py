@@ -74,6 +74,12 @@ def test_prediction_intervals_cover_small_and_large_means():
     assert covered[upper > np.quantile(upper, 0.9)].mean() > 0.85
 
 
+def test_a_search_refuses_a_single_count():
+    X = counts(50)[0]
+    with pytest.raises(ValueError, match="5 counts above zero to hold out; got 1"):
+        tr.TensorRegressionCV(loss="poisson").fit(X, 3.0 * (np.arange(50) == 7))
+
+
 def test_a_site_without_counts_gets_a_small_rate_and_not_none():
     X, y, _, _ = counts(100)
     site = pd.DataFrame({"site": np.where(np.arange(100) < 3, "small", "large")})

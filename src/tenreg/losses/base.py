@@ -310,6 +310,10 @@ class Loss(ABC):
         roots = np.eye(bend.shape[1]) - self.couples_responses * bend[:, None]
         return np.sqrt(self.weights[0] * bend)[..., None] * roots
 
+    def usual_curvature(self, f: np.ndarray) -> np.ndarray:
+        """Return the curvature of each entry that a step from these predictions should expect."""
+        return self.slopes(f)[1]
+
     def moved(self, f: np.ndarray, move: np.ndarray) -> np.ndarray:
         """Return predictions after a Newton step, which stops where a row's curvature jumps up."""
         return f + move

@@ -22,7 +22,6 @@ DOUBLE_RANGE = 600
 LEAST_LOG = 0.9 * float(np.log(np.finfo(np.longdouble).tiny))
 # A step that moves a risk further than this is given a steep curvature, which cuts it short.
 LONGEST_STEP, STEEP = 20, 100
-FEWEST_HELD_OUT = 5
 
 
 class RiskSets:
@@ -84,12 +83,6 @@ class CoxLoss(LogLinearLoss):
         if not np.any(loss.weights * loss.targets):
             raise ValueError("The Cox loss needs an event, but every sample is censored.")
         return loss
-
-    def check_held_out(self, rows: np.ndarray) -> None:
-        if (events := np.count_nonzero(self.events[rows])) < FEWEST_HELD_OUT:
-            raise ValueError(
-                f"Cross-validation needs {FEWEST_HELD_OUT} events to hold out; got {events}."
-            )
 
     @cached_property
     def sets(self) -> RiskSets:

@@ -116,6 +116,13 @@ class HuberLoss(Loss):
     def bounded_value(self, f: Array, y: Array) -> Array:
         return self.value(_clipped(f - y, self.gross), 0)
 
+    def secants(self, errors: np.ndarray) -> np.ndarray:
+        """Return the weights of reweighted least squares. The curvature itself is often zero."""
+        return self.threshold / np.maximum(np.abs(errors), self.threshold)
+
+    def usual_curvature(self, f: np.ndarray) -> np.ndarray:
+        return self.secants(f - self.targets)
+
     def moved(self, f: np.ndarray, move: np.ndarray) -> np.ndarray:
         errors, edge = f - self.targets, (1 - 1e-9) * self.threshold
         lowest = np.where(errors > self.threshold, edge, -np.inf)
@@ -205,9 +212,8 @@ class HuberBatch(NewtonBatch):
         return inner(self.weights * rise, rise + 2 * (moved - slope))
 
     def hessian(self, columns: np.ndarray) -> np.ndarray:
-        """Return that of reweighted least squares: the loss's own is often singular."""
         bounding = copy(self)
-        bounding.bend = self.threshold / np.maximum(np.abs(self.errors), self.threshold)
+        bounding.bend = like(self.loss.secants(self.errors), self.errors)
         return NewtonBatch.hessian(bounding, columns)
 
     def excess(self, image: Array) -> np.ndarray:

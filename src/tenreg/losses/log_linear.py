@@ -11,6 +11,8 @@ from tenreg.numerics.arrays import Array, at_least, largest, like, namespace
 
 # Larger means are cut off before they overflow.
 MOST_LOG = 40.0
+# With fewer events, most folds hold out none, and would reward rates near zero.
+FEWEST_HELD_OUT = 5
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,15 @@ class LogLinearLoss(Loss):
 
     @cached_property
     def events(self) -> np.ndarray:
-        """The targets that count as evidence for a refit."""
+        """The targets that count as evidence."""
         return self.targets
+
+    def check_held_out(self, rows: np.ndarray) -> None:
+        if (found := np.count_nonzero(self.events[rows])) < FEWEST_HELD_OUT:
+            what = "events" if self.takes_times else "counts above zero"
+            raise ValueError(
+                f"Cross-validation needs {FEWEST_HELD_OUT} {what} to hold out; got {found}."
+            )
 
     @cached_property
     def typical_curvature(self) -> float:

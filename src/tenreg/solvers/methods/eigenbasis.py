@@ -116,7 +116,7 @@ class EigenRidge:
             return values + np.vecdot(point, held.reshape(flat)) / 2, gradient.reshape(flat)
 
         f = self.features @ start
-        bend = loss.weights * loss.slopes(f)[1]
+        bend = loss.weights * loss.usual_curvature(f)
         if loss.couples_responses:
             # Unequal scales would shift all classes at once, which only the ridge slowly undoes.
             bend = (bend - bend**2 / np.maximum(loss.weights, 1e-300)).mean(axis=2, keepdims=True)
