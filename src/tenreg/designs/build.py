@@ -10,9 +10,8 @@ from tenreg.designs.cluster import DaskDesign, is_dask
 from tenreg.designs.sparse import SparseDesign
 from tenreg.designs.streamed import StreamedDesign
 from tenreg.designs.tiles import is_in_memory
+from tenreg.designs.typical import Typical
 from tenreg.numerics.arrays import is_device_array, like, namespace, to_double
-
-TYPICAL_ROWS = 9
 
 
 def make_design(
@@ -28,21 +27,21 @@ def make_design(
     design = _wrapped(X, absent, memory)
     if not centred:
         return _in_memory(design, memory)
-    count = min(TYPICAL_ROWS, X.shape[0])
-    rows = design.rows(np.arange(count) * (X.shape[0] - 1) // max(count - 1, 1))
-    rows.sort(axis=0)
-    center = rows[len(rows) // 2]
-    if not np.any(np.abs(center) > 10 * (rows[-1] - rows[0])):
+    typical = Typical.of(design.rows, X.shape[0])
+    center, rounding = typical.center, typical.rounding
+    if not np.any((np.abs(center) > 10 * typical.ranges) | (rounding > 0)):
         design = _in_memory(design, memory)
         design.center = center
         return design
     # Columns far from zero for their spread would lose digits in every product.
-    if is_device_array(X):
-        design = DenseDesign(design.matrix - like(center, design.reference))  # type: ignore[attr-defined]
+    if isinstance(design, DenseDesign) and is_device_array(X):
+        matrix = design.matrix - like(center, design.reference)
+        matrix *= namespace(X).astype(abs(matrix) > like(rounding, matrix), matrix.dtype)
+        design = DenseDesign(matrix)
     else:
-        design = _streamed(X, absent, memory)
-        design.offset = center
-        design = _in_memory(design, memory)
+        streamed = _streamed(X, absent, memory)
+        streamed.offset, streamed.rounding = center, rounding
+        design = _in_memory(streamed, memory)
     design.offset = center
     return design
 
@@ -61,7 +60,7 @@ def _wrapped(X: Any, absent: np.ndarray | None, memory: float) -> Design:
     return _streamed(X, absent, memory)
 
 
-def _streamed(X: Any, absent: np.ndarray | None, memory: float) -> Design:
+def _streamed(X: Any, absent: np.ndarray | None, memory: float) -> StreamedDesign:
     return (DaskDesign if is_dask(X) else StreamedDesign)(X, absent, memory)
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from tenreg.designs.base import Design, Part, check_block, row_spans
 from tenreg.designs.folds import Folds
+from tenreg.designs.typical import ROUNDING
 from tenreg.numerics.arrays import Array, Axes
 
 # A stored entry takes as long to multiply as this many entries of a dense matrix.
@@ -100,7 +101,8 @@ class SparseDesign(Design):
         origin[full] = part.data[part.indptr[:-1][full]]
         values = part.data - origin[column]
         mean, zeros = sums(values), np.where(full, 0.0, np.maximum(1 - sums(1.0), 0.0))
-        return sums((values - mean[column]) ** 2) + zeros * mean**2
+        variances = sums((values - mean[column]) ** 2) + zeros * mean**2
+        return variances * (variances > (ROUNDING * origin) ** 2)
 
     def require_finite(self, sample_shape: Axes, name: str = "X") -> None:
         values = self.matrix.data

@@ -39,7 +39,11 @@ class StreamedDesign(Design):
     ----------
     passes : float
         How many times the data has been traversed; a traversal of some strips counts in proportion.
+    rounding : (columns,) array or None
+        Values this near their column's `offset` read as equal to it.
     """
+
+    rounding: np.ndarray | None = None
 
     def __init__(self, source: Any, absent: np.ndarray | None, memory: float) -> None:
         self.source, self.is_stored, self.passes = source, not is_in_memory(source), 0.0
@@ -78,8 +82,9 @@ class StreamedDesign(Design):
             columns = columns if chosen is None else columns[chosen]
             absent = None if self._absent is None else np.flatnonzero(self._absent[columns])
             offset = None if self.offset is None else self.offset[columns]
+            rounding = None if self.rounding is None else self.rounding[columns]
             if len(columns):
-                strips.append(Strip(at, columns, chosen, absent, offset, self._check))
+                strips.append(Strip(at, columns, chosen, absent, offset, rounding, self._check))
         return strips
 
     def _run(self, traversal: Traversal) -> list[Any]:

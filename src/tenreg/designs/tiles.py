@@ -87,6 +87,8 @@ class Strip:
         Which of the tile's columns those are, unless all.
     absent, offset : array or None
         The columns that read as zero, and what is subtracted from each column.
+    rounding : array or None
+        How near its offset a value of each column reads as equal to it.
     check : (shape of a sample, name) or None
         Given if entries are yet to be checked for being finite.
     """
@@ -96,6 +98,7 @@ class Strip:
     chosen: np.ndarray | None
     absent: np.ndarray | None
     offset: np.ndarray | None
+    rounding: np.ndarray | None
     check: tuple[Axes, str] | None
 
     def convert(self, tile: Any, top: int) -> np.ndarray:
@@ -114,6 +117,9 @@ class Strip:
             block[:, self.absent] = 0
         if self.offset is not None:
             block -= self.offset
+        if self.rounding is not None:
+            flat = np.flatnonzero(self.rounding)
+            block[:, flat] *= np.abs(block[:, flat]) > self.rounding[flat]
         if self.check is not None:
             check_block(block, top, self.columns, *self.check)
         return block

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from tenreg.designs.base import check_range
 from tenreg.designs.folds import Folds
 from tenreg.designs.gaps import Gaps
+from tenreg.designs.typical import without_rounding
 from tenreg.losses import HuberLoss, LogisticLoss, Loss, SquaredLoss, loss_named
 from tenreg.losses.base import first_position
 from tenreg.models.inputs.covariates import Schema
@@ -122,6 +123,8 @@ def prepare(
         response_labels = Labels(("class",), (classes.tolist(),)) if responses else None
     else:
         targets, weights, observed = _without_gaps(y, weights)
+        if loss_type.has_units and targets.shape[1] > 1:
+            targets = without_rounding(targets)
     offset = checked_offset(X, offset, (rows, *responses), response_labels, loss_type)
     loss = loss_type.of(targets, Folds.whole(weights), free, observed, offset)
     loss = _with_given_scale(loss, huber_scale, responses).with_finite_optimum()
