@@ -80,6 +80,7 @@ def test_every_form_of_y_gives_the_same_fit(y):
         (Y * [1, np.nan], "is nan at position 0"),
         (Y[:, [0, 0]], "as booleans"),
         (np.c_[np.arange(300) < 3, Y[:, 1]], "needs 5 events"),
+        (pd.DataFrame({"time": Y[:, 1], "Is_Censored": Y[:, 0] == 0}), "seems to mark censoring"),
         (pd.DataFrame({"time": Y[:, 1], "status": "dead"}), "'status' of y must hold a number"),
     ],
 )

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from math import prod
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -161,6 +162,11 @@ class Design(ABC):
         )
         return spreads_of(reduce(merged, parts), centred)
 
+    def departures(self, folds: Folds, center: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Return each fold's share of rows in which each column is beyond `reach` of `center`."""
+        counted = partial(_block_departures, center, reach)
+        return to_numpy(self.summed(counted, lambda span: folds.shares[:, span], add))
+
     def sample(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a few evenly spaced rows of positive weight, and their shares of it."""
         rows = np.flatnonzero(weights)
@@ -188,6 +194,11 @@ def _parts_within(parts: Sequence[Part], span: slice) -> dict[int, Part]:
         if first < last:
             within[at] = rows[first:last] - span.start, values[first:last]
     return within
+
+
+def _block_departures(center: np.ndarray, reach: np.ndarray, block: Array, shares: Any) -> Array:
+    is_beyond = abs(block - like(center, block)) > like(reach, block)
+    return like(shares, block) @ namespace(block).astype(is_beyond, block.dtype)
 
 
 def _block_adjoints(block: Array, parts: dict[int, Part]) -> dict[int, Array]:

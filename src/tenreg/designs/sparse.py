@@ -81,6 +81,13 @@ class SparseDesign(Design):
     def spreads(self, folds: Folds, centred: bool) -> np.ndarray:
         return np.array([self._spread(shares, centred) for shares in folds.shares])
 
+    def departures(self, folds: Folds, center: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        matrix, zero_departs = self.matrix.copy(), np.abs(center) > reach
+        column = np.repeat(np.arange(self.shape[1]), np.diff(matrix.indptr))
+        departs = np.abs(matrix.data - center[column]) > reach[column]
+        matrix.data = 1.0 * departs - zero_departs[column]
+        return folds.shares @ matrix + zero_departs
+
     def rough_spreads(self, weights: np.ndarray, centred: bool) -> np.ndarray:
         # A sample of the rows would miss most columns.
         return self._spread(weights / weights.sum(), centred)

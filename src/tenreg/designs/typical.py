@@ -15,13 +15,14 @@ LARGEST_CANCELLED = 1e3
 
 @dataclass(frozen=True)
 class Typical:
-    """Each column's median, and the range of its values, in those rows.
+    """Each column's median in those rows, the share of them that have it, and their range.
 
     `rounding` is how far rounding errors move a column that seems constant, and zero for the
     others. A correlation matrix's diagonal is such a column, whose errors scaling would magnify.
     """
 
     center: np.ndarray
+    ties: np.ndarray
     ranges: np.ndarray
     rounding: np.ndarray
 
@@ -34,7 +35,9 @@ class Typical:
         # Values that are not finite are refused later, with their position.
         with np.errstate(all="ignore"):
             center, ranges = rows[count // 2], rows[-1] - rows[0]
-            return cls(center, ranges, _rounding(rows, ranges))
+            return cls(
+                center, (rows == center).sum(axis=0) / count, ranges, _rounding(rows, ranges)
+            )
 
 
 def _rounding(rows: np.ndarray, ranges: np.ndarray) -> np.ndarray:

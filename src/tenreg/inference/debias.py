@@ -25,6 +25,8 @@ from tenreg.solvers.working.working_set import WorkingSet
 MOST_STEPS = 300
 # With more parameters than this share of the observations, a refit only interpolates noise.
 CROWDED = 0.7
+# Least squares would fit a faint column's few rows with a huge weight, and no fold would show it.
+FAINT = 10
 LADDER_RUNGS, RUNGS_AT_ONCE = 24, 5
 SCREENING_STEPS = 8
 FINALISTS = 3
@@ -70,13 +72,25 @@ def refit(
     *,
     rank: Any = None,
     precise: bool = False,
+    lifts: np.ndarray | None = None,
 ) -> list[Refit]:
-    """Debias each solution. Ranks are chosen per fold unless `rank` gives them."""
+    """Debias each solution. Ranks are chosen per fold unless `rank` gives them.
+
+    `lifts` are the dataset's `rare_lifts`.
+    """
     lifting = Lifting(problem, penalty)
     lifted = list(map(lifting.lift, solutions))
+    if lifts is not None and lifts.max() > FAINT and not _ties_entries(lifting.penalty):
+        copies = lifting.problem.design.shape[1] // lifts.shape[1]
+        kept = np.tile(lifts <= FAINT, copies)[..., None]
+        lifted = [replace(own, coef=own.coef * kept) for own in lifted]
     refits = _refit(lifting.problem, lifting.penalty, lifted, rank, precise)
     refits = [replace(own, solution=lifting.restore(own.solution)) for own in refits]
     return [_held_back(problem, penalty, *pair) for pair in zip(solutions, refits, strict=True)]
+
+
+def _ties_entries(penalty: Penalty) -> bool:
+    return penalty.low_rank() is not None or penalty.has_plateaus
 
 
 def _refit(

@@ -100,8 +100,9 @@ def fit_convex(
     convex = final = solve(problem, penalty, alpha, settings, start)
     certified, penalty = is_certified(problem, penalty, alpha), penalty if alpha else None
     if fraction and penalty:
-        debiased = refit(problem, penalty, [convex], rank=rank, precise=True)[0].solution
-        final = blend(penalty, problem.shape, convex, debiased, np.array([fraction]))
+        lifts = dataset.rare_lifts
+        (debiased,) = refit(problem, penalty, [convex], rank=rank, precise=True, lifts=lifts)
+        final = blend(penalty, problem.shape, convex, debiased.solution, np.array([fraction]))
     (coef,), (free,) = problem.in_data_units(final)
     if choice.penalty is None and problem.quadratic.is_scalar:
         coef = _symmetrized(dataset, coef, EXACT)

@@ -19,7 +19,7 @@ from tenreg.penalties.base import Penalty
 from tenreg.penalties.cone import Pairs
 from tenreg.penalties.graph import Graph
 from tenreg.problem.problem import Problem
-from tenreg.problem.scaling import column_scales, spreads_differ
+from tenreg.problem.scaling import column_scales, rare_lifts, spreads_differ
 from tenreg.problem.symmetry import NEAR, symmetric_pairs
 
 
@@ -129,6 +129,12 @@ class Dataset:
         return self.design.spreads(self.loss.folds, self.centred)
 
     @cached_property
+    def rare_lifts(self) -> np.ndarray:
+        """How many times its `spreads` each column should be expected to vary in new samples."""
+        samples = self.source or self
+        return rare_lifts(lambda: self.spreads, samples.design, samples.loss.folds)
+
+    @cached_property
     def means(self) -> np.ndarray:
         """The mean of each column; from a sample of the rows, if X is stored."""
         design, weights = self.design, self.loss.folds.weights
@@ -188,7 +194,7 @@ class Dataset:
     def multiplier(self, penalty: Penalty | None = None) -> np.ndarray:
         """Return the ``(folds, columns, 1)`` factors that standardize X for a penalty."""
         axes = range(len(self.covariates)) if self.scale_per is None else self.scale_per
-        variances = self.spreads.reshape(-1, *self.covariates)
+        variances = (self.spreads * self.rare_lifts).reshape(-1, *self.covariates)
         return 1 / self._scales(variances, penalty, axes, 0)[..., None]
 
     def _scales(

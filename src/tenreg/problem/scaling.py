@@ -1,17 +1,45 @@
 """Scales for the columns of X and for the responses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tenreg.numerics.arrays import Axes
+from tenreg.designs.base import Design
+from tenreg.designs.folds import Folds
+from tenreg.designs.typical import Typical
+from tenreg.numerics.arrays import Axes, divide
 from tenreg.penalties.axes import in_batch, others
+
+# A column is rare if fewer rows than this, in number and in share, depart from its usual value.
+RARE_ROWS, RARE_SHARE = 9.5, 0.25
 
 
 def spreads_differ(variances: np.ndarray, samples: float) -> bool:
     """Say whether variances from so many samples differ by more than chance would explain."""
     logs, noise = np.log(variances[variances > 0]) / 2, (2 * samples) ** -0.5
     return len(logs) > 1 and bool(logs.std() > 0.1 + noise or np.ptp(logs) > 0.7 + 8 * noise)
+
+
+def rare_lifts(spreads: Callable[[], np.ndarray], design: Design, folds: Folds) -> np.ndarray:
+    """Return factors for the variances that rest on a few faint values, as at an image's edge.
+
+    A later value of the usual size would otherwise be magnified without limit.
+    """
+    typical, rows = Typical.of(design.rows, design.shape[0]), folds.sizes[:, None]
+    is_flat = typical.ties > 0.5
+    # The variances may cost a pass over stored data, which most data can do without.
+    if not (is_flat.any() and (variances := spreads())[:, is_flat].any()):
+        return np.ones((1, design.shape[1]))
+    # A gap that was filled with the mean stays within this reach.
+    reach = np.sqrt(RARE_SHARE * variances.mean(axis=0))
+    counts = np.maximum(rows * design.departures(folds, typical.center, reach), 1)
+    squares = np.where(is_flat, variances * rows / counts, variances)
+    usual = np.array([np.median(own[own > 0]) if own.any() else 0.0 for own in squares])
+    is_indicator = (counts > 1.5) & np.isclose(squares, 1 - counts / rows, 0.05)
+    is_rare = is_flat & (counts < np.minimum(RARE_ROWS, RARE_SHARE * rows)) & ~is_indicator
+    # The others' size stands in for that of a single value, and counts less with each further one.
+    lifts = np.maximum(divide(usual[:, None], squares), 1) ** (2 / (counts + 1))
+    return np.where(is_rare, lifts, 1)
 
 
 def column_scales(

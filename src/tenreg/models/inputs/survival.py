@@ -1,5 +1,6 @@
 """Reading survival outcomes: whether each sample had its event, and when it was last seen."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,11 @@ def events_and_times(y: Any) -> np.ndarray:
         raise ValueError(
             f"Neither column of y ({', '.join(numbers)}) is an event indicator, which is 1 or true "
             "for an event and 0 or false for censoring."
+        )
+    if re.fullmatch(r"'((is|right).?)?censored'", flags[0].lower()):
+        raise ValueError(
+            f"Column {flags[0]} of y seems to mark censoring, but the Cox loss needs 1 or true "
+            "for an event. Invert it if so, and give it another name."
         )
     events, (times,) = numbers.pop(flags[0]), numbers.values()
     if times.min(initial=0) < 0:

@@ -86,7 +86,10 @@ class Penalized(Convex):
         def refitted(solutions: list[Solution]) -> Iterator[Trial]:
             # From `top` up the fit to all the data is empty, whatever the folds could refit.
             solutions = [solution for solution in solutions if solution.alpha < top]
-            refits = refit(problem, penalty, solutions, rank=self.rank) if solutions else []
+            if not solutions:
+                return
+            lifts = folds.dataset.rare_lifts
+            refits = refit(problem, penalty, solutions, rank=self.rank, lifts=lifts)
             for convex, debiased in zip(solutions, refits, strict=True):
                 shift = debiased.solution.predictions - convex.predictions
                 for fraction in filter(None, self.fractions):
