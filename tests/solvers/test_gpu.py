@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import KINDS, regression
+from cases import COMPOSITE, KINDS, SQUARE, outcomes, regression
 from scipy import sparse
 
 import tenreg as tr
@@ -22,6 +22,56 @@ def test_numpy_input_moves_to_the_gpu(name):
     model = tr.TensorRegression(KINDS[name], alpha=0.2, device="cuda").fit(X, y)
     assert model.converged_
     np.testing.assert_allclose(model.predict(X), wanted, atol=0.02 * wanted.std())
+
+
+def assert_agree(model, X, y, within=0.02, **more):
+    """The fit and the predictions on a GPU are those on the CPU."""
+    told = {name: more[name] for name in more.keys() & {"confounders", "offset"}}
+    predict = "predict_proba" if hasattr(model, "predict_proba") else "predict"
+    wanted = getattr(model.fit(X, y, **more), predict)(X, **told)
+    placed = torch.asarray(X, device="cuda")
+    found = getattr(model.fit(placed, y, **more), predict)(placed, **told)
+    assert model.converged_ and (predict == "predict_proba" or found.is_cuda)
+    np.testing.assert_allclose(torch.as_tensor(found).cpu(), wanted, atol=within * wanted.std())
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", COMPOSITE)
+def test_composite_penalties(name):
+    model = tr.TensorRegression(COMPOSITE[name], alpha=0.2, debias=0.5)
+    assert_agree(model, *regression(200, shape=SQUARE))
+
+
+@needs_gpu
+@pytest.mark.parametrize("loss", ["poisson", "huber", "cox"])
+@pytest.mark.parametrize("name", ["l1", "low-rank slices"])
+def test_losses_with_weights_and_confounders(loss, name):
+    (X, signal), rng = regression(300), np.random.default_rng(0)
+    more = {"sample_weight": rng.uniform(1, 2, 300), "confounders": rng.normal(size=(300, 2))}
+    model = tr.TensorRegression(KINDS[name], loss=loss, debias=True, standardize=True, alpha=0.05)
+    assert_agree(model, X, outcomes(loss, signal), **more)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", [tr.TensorRegression, tr.TensorRegressionCV])
+@pytest.mark.parametrize("data", ["plain", "responses", "gaps", "far from zero", "rare"])
+def test_defaults(kind, data):
+    X, y = regression(150, int(data == "responses"))
+    X[3, 0, 0] = np.nan if data == "gaps" else X[3, 0, 0]
+    X[5:, 1, 1] *= data != "rare"
+    X += 1e6 * (data == "far from zero")
+    assert_agree(kind(), X, y, within=0.1)
+
+
+@needs_gpu
+@pytest.mark.parametrize("classes", [2, 3])
+def test_default_classifiers(classes):
+    X, score = regression(200, noise=3)
+    y = np.digitize(score, np.quantile(score, np.arange(1, classes) / classes))
+    assert_agree(tr.TensorClassifier(), X, y)
+    # A device takes other methods, whose rough fits can tip a search among near ties.
+    wanted, found = (tr.TensorClassifierCV(device=at).fit(X, y) for at in ("cpu", "cuda"))
+    assert found.expected_error_ == pytest.approx(wanted.expected_error_, rel=0.1)
 
 
 @needs_gpu
