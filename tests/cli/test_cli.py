@@ -312,6 +312,7 @@ def test_an_interrupted_write_leaves_the_old_model(monkeypatch, tmp_path):
     assert Path("m").read_text() == "old" and len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_reproduce_spreads_over_a_cluster(run):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}

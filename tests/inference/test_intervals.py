@@ -42,6 +42,7 @@ def test_a_logistic_refit_is_near_statsmodels():
     ("penalty", "rank", "runs"),
     [(tr.Nuclear(rows=0), 1, 40), (tr.OverlappedNuclear(), 1, 15), (tr.TensorNuclear(), 1, 15)],
 )
+@pytest.mark.slow
 def test_low_rank_intervals_cover(penalty, rank, runs):
     covered, scales = [], np.geomspace(0.01, 100, 4)[:, None, None]
     for seed in range(runs):

@@ -66,6 +66,7 @@ def test_a_rare_large_effect_is_not_taken_for_outliers():
         assert_optimal(model, reference, max(tol, 1e-7))
 
 
+@pytest.mark.slow
 def test_the_unit_of_one_response_does_not_harm_another():
     X, y, coef = contaminated(20)
     noise = np.random.default_rng(1).standard_normal(len(y))

@@ -141,6 +141,7 @@ def test_each_pair_gets_its_own_strength():
 
 
 @pytest.mark.parametrize("tails", ["normal", "heavy", "unequal"])
+@pytest.mark.slow
 def test_intervals_and_the_expected_error_hold(tails):
     table, y = ratings(150, 400, 24_000, pair=0.4, noise=0)
     rng = np.random.default_rng(1)

@@ -355,6 +355,7 @@ def test_a_wrong_guess_of_the_spectral_norm_is_corrected(monkeypatch, piece, den
     assert spectrum.prove_norm(matrix, 0.999999 * norm) == pytest.approx(norm, rel=1e-12)
 
 
+@pytest.mark.slow
 def test_large_pairs_stay_factored():
     table, y = make_table((20_000, 12_000), n=100_000)
     tracemalloc.start()

@@ -161,6 +161,7 @@ def test_the_result_is_the_mean_of_its_members():
     close(model.forecast(1), np.mean(alone, axis=0))
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_the_network_is_recovered():
     inside, found, true = [], [], []
     for seed in range(6):

@@ -257,6 +257,7 @@ def test_a_ragged_end_is_a_nowcast():
     assert_allclose(quick().fit(ragged).forecast(1), found[2:], rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_bands_of_impulse_responses_cover():
     hits, true = [], np.array([np.linalg.matrix_power(MATRIX, step) for step in (1, 2, 3)])
     for seed in range(30):

@@ -171,6 +171,7 @@ def test_a_walk_ends_after_a_rise_but_not_on_a_plateau():
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [tr.TensorRegressionCV(), tr.TensorRegression(debias=True)])
 @pytest.mark.parametrize("has_signal", [True, False])
+@pytest.mark.slow
 def test_the_unit_of_one_response_does_not_harm_another(model, has_signal):
     X, signal, y = three_entries()
     other = has_signal * X[:, 5, :3].sum(axis=1) + np.random.default_rng(1).standard_normal(1100)
@@ -283,6 +284,7 @@ def test_a_response_seen_once_is_predicted_by_that_value():
 
 
 @pytest.mark.parametrize("n", [2000, 20_000])
+@pytest.mark.slow
 def test_with_many_samples_the_structure_is_still_found(n):
     X, _, y = three_entries(n, new=0)
     model = tr.TensorRegressionCV().fit(X, y + 5 * X[:, 4, 4])
@@ -328,6 +330,7 @@ def test_the_serology_data_which_is_grouped_by_grade_has_signal():
     assert reported_r2(model) > 0.1 and model.best_estimator_.coef_.any()
 
 
+@pytest.mark.slow
 def test_idle_cores_are_used_and_change_nothing(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((120, 12, 14)).cumsum(axis=2)
