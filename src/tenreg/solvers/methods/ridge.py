@@ -10,7 +10,7 @@ from tenreg.numerics.arrays import inner
 from tenreg.numerics.spectral import svd
 from tenreg.problem.certificate import relative
 from tenreg.problem.problem import Problem, Settings, Solution
-from tenreg.problem.smooth import scaled_rows, weighted_rows
+from tenreg.problem.smooth import weighted_rows
 from tenreg.solvers import costs
 from tenreg.solvers.methods.eigenbasis import Eigenbasis, EigenRidge, split_free
 
@@ -45,10 +45,12 @@ def ridge_path(problem: Problem, ridges: np.ndarray, settings: Settings) -> Iter
 
 def _on_components(problem: Problem, ridges: np.ndarray, settings: Settings) -> Iterator[Solution]:
     loss, folds = problem.loss, np.arange(problem.n_folds)
-    rows, bases = np.arange(problem.design.shape[0]), []
+    matrix, bases = problem.design.rows(np.arange(problem.design.shape[0])), []
     for fold in folds.tolist():
-        matrix = scaled_rows(problem.design, rows, problem.multiplier, fold)
-        bases.append(Eigenbasis.of(*split_free(matrix, loss, fold), loss.folds.shares[fold]))
+        scales = 1.0 if problem.multiplier is None else problem.multiplier[fold, :, 0]
+        bases.append(
+            Eigenbasis.of(*split_free(matrix * scales, loss, fold), loss.folds.shares[fold])
+        )
     solver, totals = EigenRidge(bases, loss), ridges + problem.quadratic.floor
     path = solver.path(totals, settings.tol * 1e-2, settings.max_iter)
     for extra, ridge, own in zip(ridges, totals, path, strict=True):
