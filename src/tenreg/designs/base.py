@@ -197,8 +197,12 @@ def _parts_within(parts: Sequence[Part], span: slice) -> dict[int, Part]:
 
 
 def _block_departures(center: np.ndarray, reach: np.ndarray, block: Array, shares: Any) -> Array:
-    is_beyond = abs(block - like(center, block)) > like(reach, block)
-    return like(shares, block) @ namespace(block).astype(is_beyond, block.dtype)
+    # A tall block's temporaries would be as large as X itself.
+    xp, counted = namespace(block), 0.0
+    for span, part in DenseDesign(block).row_blocks():
+        is_beyond = abs(part - like(center, part)) > like(reach, part)
+        counted = counted + like(shares[:, span], part) @ xp.astype(is_beyond, part.dtype)
+    return counted
 
 
 def _block_adjoints(block: Array, parts: dict[int, Part]) -> dict[int, Array]:
