@@ -171,7 +171,6 @@ def test_a_walk_ends_after_a_rise_but_not_on_a_plateau():
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [tr.TensorRegressionCV(), tr.TensorRegression(debias=True)])
 @pytest.mark.parametrize("has_signal", [True, False])
-@pytest.mark.slow
 def test_the_unit_of_one_response_does_not_harm_another(model, has_signal):
     X, signal, y = three_entries()
     other = has_signal * X[:, 5, :3].sum(axis=1) + np.random.default_rng(1).standard_normal(1100)
